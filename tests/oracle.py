@@ -1,0 +1,294 @@
+"""Slow, plain answers to check the library against.
+
+Nothing here imports rhmm. A built-in model is only read for its parameters: densities come from
+SciPy, and posteriors from listing every path or from the textbook recursions in log space.
+"""
+
+import itertools
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse, special, stats
+
+FIELDS = (
+    *("init", "trans", "emissions", "parts"),
+    *("biases", "control_weights", "lag_weights", "covariances", "dofs", "dispersions", "shapes"),
+)
+FIELDS_OF_KIND = {
+    "AutoregressiveEmissions": ("weights", "biases", "covariances"),
+    "LinearGaussian": ("weights", "bias", "covariance"),
+}
+
+
+class Chain(NamedTuple):
+    """All that inference needs to know about a model and one sequence."""
+
+    log_init: np.ndarray  # (K,)
+    log_trans: np.ndarray  # (T, K, K); row t is the move into step t
+    log_obs: np.ndarray  # (T, K)
+
+
+class Answer(NamedTuple):
+    """The results of inference. All but the first are None for impossible data."""
+
+    log_likelihood: float
+    best_log_probability: float | None = None
+    predicted: np.ndarray | None = None
+    filtered: np.ndarray | None = None
+    smoothed: np.ndarray | None = None
+    pairwise: np.ndarray | None = None
+
+
+def describe(thing):
+    """Copy a built-in model into namespaces of writable arrays. Python parts stay as they are."""
+    if isinstance(thing, list | tuple):
+        return [describe(item) for item in thing]
+    if sparse.issparse(thing):
+        return thing.toarray()
+    if isinstance(thing, np.ndarray | float):
+        return np.array(thing, dtype=float)
+    if not type(thing).__module__.startswith("rhmm"):
+        return thing
+    kind = type(thing).__name__
+    values = {name: getattr(thing, name, None) for name in FIELDS_OF_KIND.get(kind, FIELDS)}
+    fields = {name: describe(value) for name, value in values.items() if value is not None}
+    return SimpleNamespace(kind=kind, columns=getattr(thing, "columns", None), **fields)
+
+
+def parameters(model):
+    """Map each attribute path to its array. The arrays of a description can be edited in place."""
+
+    def walk(node, path):
+        if isinstance(node, np.ndarray):
+            yield ".".join(path), node
+        elif isinstance(node, list):
+            for position, child in enumerate(node):
+                yield from walk(child, (*path, str(position)))
+        else:
+            for name, child in getattr(node, "__dict__", {}).items():
+                if name == "parts":
+                    yield from walk(child, path)
+                elif name != "columns":
+                    yield from walk(child, (*path, name))
+
+    return dict(walk(describe(model), ()))
+
+
+def log(values):
+    with np.errstate(divide="ignore"):
+        return np.log(values)
+
+
+def normalized(weights):
+    return weights / np.sum(weights, axis=-1, keepdims=True)
+
+
+def stationary(trans):
+    system = np.vstack([trans.T - np.eye(len(trans)), np.ones(len(trans))])
+    return np.linalg.lstsq(system, np.eye(len(system))[-1], rcond=None)[0].clip(0)
+
+
+def as_rows(values):
+    return np.asarray(values, dtype=float).reshape(len(values), -1)
+
+
+def lag_windows(obs, num_lags, history=None):
+    """Row t holds the rows before t side by side, oldest first."""
+    obs = as_rows(obs)
+    before = np.full((num_lags, obs.shape[1]), np.nan) if history is None else history[-num_lags:]
+    padded = np.vstack([before, obs])
+    return np.hstack([padded[lag : lag + len(obs)] for lag in range(num_lags)])
+
+
+def _predictor(part, obs, controls, history, *, missing_lag=np.nan):
+    """The linear predictor of each row and state, NaN where one of its inputs is missing."""
+    biases = as_rows(part.biases)
+    terms = []
+    if hasattr(part, "control_weights"):
+        columns = slice(None) if part.columns is None else list(part.columns)
+        terms.append((part.control_weights, as_rows(controls)[:, columns]))
+    lag_weights = getattr(part, "lag_weights", getattr(part, "weights", None))
+    if lag_weights is not None:
+        lags = lag_windows(obs, lag_weights.shape[-1] // obs.shape[1], history)
+        terms.append((lag_weights, np.nan_to_num(lags, nan=missing_lag)))
+    eta = np.tile(biases, (len(obs), 1, 1))
+    for weights, inputs in terms:
+        weights = weights.reshape(-1, biases.shape[1], inputs.shape[1])
+        eta += np.einsum("kdm,tm->tkd", weights, inputs)
+    return eta
+
+
+def _elliptical_log_densities(part, residuals):
+    """Gaussian or Student's t densities of the entries that are present."""
+    num_rows, num_states, num_outputs = residuals.shape
+    present = ~np.isnan(residuals[:, 0])
+    result = np.zeros((num_rows, num_states))
+    for state, pattern in itertools.product(range(num_states), np.unique(present, axis=0)):
+        if not pattern.any():
+            continue
+        scale = part.covariances[state]
+        scale = (scale if scale.ndim == 2 else scale * np.eye(num_outputs))[pattern][:, pattern]
+        if hasattr(part, "dofs"):
+            law = stats.multivariate_t(shape=scale, df=part.dofs[state])
+        else:
+            law = stats.multivariate_normal(cov=scale)
+        rows = (present == pattern).all(axis=1)
+        result[rows, state] = law.logpdf(residuals[rows, state][:, pattern])
+    return result
+
+
+def _independent_log_densities(emissions, obs, controls):
+    total, start = 0, 0
+    for part in emissions.parts:
+        width = 1 if part.kind == "CategoricalEmissions" else part.biases[0].size
+        total = total + log_densities(part, obs[:, start : start + width], controls)
+        start += width
+    return total
+
+
+def _state_log_densities(emission, obs, controls):
+    if isinstance(emission, SimpleNamespace):
+        mean = emission.bias + as_rows(controls) @ np.atleast_2d(emission.weights).T
+        scale = SimpleNamespace(covariances=np.atleast_2d(emission.covariance)[None])
+        return _elliptical_log_densities(scale, (as_rows(obs) - mean)[:, None])[:, 0]
+    return np.where(np.isnan(obs), 0, emission.logpdf(obs, controls))
+
+
+def log_densities(emissions, obs, controls=None, history=None):
+    """The (T, K) log densities, zero where a step carries no evidence."""
+    part = describe(emissions)
+    if isinstance(part, list):
+        return np.column_stack([_state_log_densities(each, obs, controls) for each in part])
+    obs = as_rows(obs)
+    if part.kind == "PrecomputedEmissions":
+        return obs
+    if part.kind == "IndependentEmissions":
+        return _independent_log_densities(part, obs, controls)
+    eta, y = _predictor(part, obs, controls, history), obs[:, None]
+    if hasattr(part, "covariances"):
+        return _elliptical_log_densities(part, y - eta)
+    match part.kind:
+        case "PoissonEmissions":
+            terms = stats.poisson.logpmf(y, np.exp(eta))
+        case "NegativeBinomialEmissions":
+            size = 1 / as_rows(part.dispersions)
+            terms = stats.nbinom.logpmf(y, size, size / (size + np.exp(eta)))
+        case "GammaEmissions":
+            shapes = as_rows(part.shapes)
+            terms = stats.gamma.logpdf(y, shapes, scale=np.exp(eta) / shapes)
+        case "BernoulliEmissions":
+            terms = special.log_expit((2 * y - 1) * eta)
+        case "CategoricalEmissions":
+            symbols = np.nan_to_num(y).astype(int)
+            terms = np.take_along_axis(special.log_softmax(eta, axis=2), symbols, axis=2)
+    return np.where(np.isnan(y), 0, np.nan_to_num(terms, nan=0, neginf=-np.inf)).sum(axis=2)
+
+
+def chain_of(model, obs, controls=None, history=None):
+    """Evaluate a model, or a description of one, on one sequence."""
+    model = describe(model)
+    if not isinstance(model, SimpleNamespace):
+        init, log_trans = model.initialization(), log(model.transition_matrix(controls))
+        log_obs = np.column_stack([law.logpdf(obs) for law in model.obs_distributions(controls)])
+        log_obs[np.isnan(obs)] = 0
+    else:
+        init, log_obs = model.init, log_densities(model.emissions, obs, controls, history)
+        if isinstance(model.trans, np.ndarray):
+            log_trans = log(normalized(model.trans))
+        else:
+            eta = _predictor(model.trans, as_rows(obs), controls, history, missing_lag=0)
+            log_trans = special.log_softmax(eta, axis=2)
+    log_trans = np.broadcast_to(log_trans, (*log_obs.shape, log_obs.shape[1]))
+    if isinstance(init, str):
+        init = stationary(np.exp(log_trans[min(1, len(obs) - 1)]))
+    return Chain(log(normalized(init)), log_trans, log_obs)
+
+
+def path_log_probability(chain, paths):
+    """log p(states, obs) for one path, or for each row of an array of paths."""
+    paths = np.asarray(paths)
+    steps = np.arange(paths.shape[-1])
+    moves = chain.log_trans[steps[1:], paths[..., :-1], paths[..., 1:]]
+    return chain.log_init[paths[..., 0]] + moves.sum(-1) + chain.log_obs[steps, paths].sum(-1)
+
+
+def all_paths(num_steps, num_states):
+    return np.array(list(itertools.product(range(num_states), repeat=num_steps)))
+
+
+def by_enumeration(chain):
+    """Answer by adding up every path."""
+    num_steps, num_states = chain.log_obs.shape
+    paths = all_paths(num_steps, num_states)
+    scores = path_log_probability(chain, paths)
+    if scores.max() == -np.inf:
+        return Answer(-np.inf)
+    visits = np.eye(num_states)[paths]
+
+    def marginals(num_rows_seen):
+        seen = np.where(np.arange(num_steps)[:, None] < num_rows_seen, chain.log_obs, 0)
+        weights = special.softmax(path_log_probability(chain._replace(log_obs=seen), paths))
+        return np.einsum("p,ptk->tk", weights, visits)
+
+    laws = np.array([marginals(seen) for seen in range(num_steps + 1)])
+    steps = np.arange(num_steps)
+    pairwise = np.zeros(chain.log_trans.shape)
+    weights = special.softmax(scores)
+    pairwise[1:] = np.einsum("p,pti,ptj->tij", weights, visits[:, :-1], visits[:, 1:])
+    return Answer(
+        log_likelihood=special.logsumexp(scores),
+        best_log_probability=scores.max(),
+        predicted=laws[steps, steps],
+        filtered=laws[steps + 1, steps],
+        smoothed=laws[-1],
+        pairwise=pairwise,
+    )
+
+
+def _filter(chain):
+    """Log predicted and filtered laws, and the log predictive density of each row."""
+    log_init, log_trans, log_obs = chain
+    add = np.logaddexp.reduce
+    predicted, filtered = np.empty_like(log_obs), np.empty_like(log_obs)
+    densities = np.full(len(log_obs), -np.inf)
+    for t, row in enumerate(log_obs):
+        predicted[t] = add(filtered[t - 1][:, None] + log_trans[t]) if t else log_init
+        joint = predicted[t] + row
+        densities[t] = add(joint)
+        if densities[t] == -np.inf:
+            break
+        filtered[t] = joint - densities[t]
+    return predicted, filtered, densities
+
+
+def predictive_log_densities(chain):
+    return _filter(chain)[2]
+
+
+def log_likelihood(model, obs, controls=None, history=None):
+    return predictive_log_densities(chain_of(model, obs, controls, history)).sum()
+
+
+def by_recursion(chain):
+    """Answer by the forward, backward and Viterbi recursions in log space, never cut."""
+    log_init, log_trans, log_obs = chain
+    predicted, filtered, densities = _filter(chain)
+    if densities.sum() == -np.inf:
+        return Answer(-np.inf)
+    backward, pairwise = np.zeros_like(log_obs), np.zeros(log_trans.shape)
+    best = log_obs[-1]
+    for t in range(len(log_obs) - 1, 0, -1):
+        onward = log_trans[t] + (log_obs[t] + backward[t] - densities[t])
+        backward[t - 1] = np.logaddexp.reduce(onward, axis=1)
+        pairwise[t] = filtered[t - 1][:, None] + onward
+        best = log_obs[t - 1] + (log_trans[t] + best).max(axis=1)
+    np.exp(pairwise[1:], out=pairwise[1:])
+    return Answer(
+        log_likelihood=densities.sum(),
+        best_log_probability=(log_init + best).max(),
+        predicted=np.exp(predicted),
+        filtered=np.exp(filtered),
+        smoothed=special.softmax(filtered + backward, axis=1),
+        pairwise=pairwise,
+    )
