@@ -1,0 +1,195 @@
+"""Awkward inputs against usual ones, and what threads, sparsity and vector levels are worth."""
+
+import re
+import subprocess
+import sys
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import csr_array
+
+import rhmm
+from rhmm import _core
+
+from .families import PythonRegression
+from .harness import Skip, in_fresh_process, main, timed
+from .layouts import CONTAINERS, arrange
+from .workloads import (
+    EM_ITERATIONS,
+    WORKLOADS,
+    Workload,
+    em,
+    operations,
+    time_iteration,
+    time_operations,
+)
+
+USUAL = Workload(8, 4, 100, 10_000)
+quick_times = partial(time_operations, budget=0.1, iterations=3)
+
+
+def ratios(numerators, denominators):
+    return {name: numerators[name] / denominators[name] for name in numerators}
+
+
+def band(states, width):
+    """A ring in which each state stays, or moves to one of the next `width - 1`."""
+    moves = sum(np.roll(np.eye(states), step, axis=1) for step in range(1, width))
+    return 0.9 * np.eye(states) + 0.1 * moves / (width - 1)
+
+
+def decayed_transitions():
+    base = Workload(20, 4, 20, 5000, spread=3).model
+    truth = rhmm.HMM(base.init, (1 - 20e-9) * band(20, 4) + 1e-9, base.emissions)
+    obs = truth.sample(5000, num_samples=20, seed=0).obs
+    late = em(truth, obs, iterations=199).model
+    assert np.mean(late.trans < 1e-100) > 0.25, "too few transitions decayed"
+    return ratios(*(quick_times(operations(model, obs), iterations=1) for model in (late, truth)))
+
+
+def left_to_right():
+    advance = USUAL.states / USUAL.length
+    trans = (1 - advance) * np.eye(USUAL.states) + advance * np.eye(USUAL.states, k=1)
+    trans[-1, -1] = 1
+    model = rhmm.HMM(np.eye(USUAL.states)[0], trans, USUAL.model.emissions)
+    obs = model.sample(USUAL.length, num_samples=USUAL.sequences, seed=0).obs
+    return ratios(quick_times(operations(model, obs)), quick_times(USUAL.calls))
+
+
+def pairs():
+    """The cost of a step of the awkward case over that of the usual one. At most 4 is allowed."""
+
+    def changed(change):
+        rows = USUAL.obs.reshape(USUAL.rows, -1)
+        obs, keywords = change(rows)
+        usual = quick_times(USUAL.calls)
+        return ratios(quick_times(operations(USUAL.model, obs, **keywords)), usual)
+
+    def cut(lengths, rows):
+        return rows, {"seq_ends": np.cumsum(lengths)}
+
+    def shifted(share, shift, rows):
+        hit = np.random.default_rng(0).random((len(rows), 1)) < share
+        return arrange("batch", np.where(hit, rows + shift, rows), USUAL.sequences)
+
+    yield "iteration 200 of 20 states", decayed_transitions
+    yield "left-to-right", left_to_right
+    changes = {
+        "200,000 sequences of 5": partial(cut, [5] * 200_000),
+        "one of 500,000 among 5,000 of 100": partial(cut, [100] * 2500 + [500_000] + [100] * 2500),
+        "1% outliers": partial(shifted, 0.01, 50),
+        "10% missing rows": partial(shifted, 0.1, np.nan),
+    }
+    for layout in (*CONTAINERS, "list"):
+        changes[layout] = partial(arrange, layout, sequences=USUAL.sequences)
+    for name, change in changes.items():
+        yield name, partial(changed, change)
+
+
+def threads():
+    """The speed of two threads over that of one."""
+
+    def measure(workload):
+        before, times = rhmm.get_num_threads(), []
+        try:
+            for count in (1, 2):
+                rhmm.set_num_threads(count)
+                times.append(quick_times(workload.calls))
+        finally:
+            rhmm.set_num_threads(before)
+        return ratios(*times)
+
+    for name, workload in WORKLOADS.items():
+        if name != "tiny":
+            yield name, partial(measure, workload)
+
+
+def sparsity():
+    """The speed of 1,000 states with 3 non-zeros a row over that of the same with no zeros."""
+    workload, trans = Workload(1000, 1, 8, 250, spread=64), band(1000, 3)
+
+    def times(matrix):
+        model = rhmm.HMM(workload.model.init, matrix, workload.model.emissions)
+        obs = rhmm.HMM(model.init, trans, model.emissions).sample(250, num_samples=8, seed=0).obs
+        return quick_times(operations(model, obs))
+
+    dense = cache(lambda: times(0.99 * trans + 0.01 / 1000))
+    yield "dense with zeros", lambda: ratios(dense(), times(trans))
+    yield "SciPy sparse", lambda: ratios(dense(), times(csr_array(trans)))
+
+
+def python_emissions():
+    """Milliseconds for an EM iteration with vectorised Python emissions."""
+    workload = WORKLOADS["regression"]
+
+    def once():
+        model, PythonRegression.hook_seconds = PythonRegression.like(workload.model), 0.0
+        total = timed(partial(em, model, workload.obs, workload.inputs))[0]
+        return total - PythonRegression.hook_seconds, PythonRegression.hook_seconds
+
+    def measure():
+        overhead, hooks = 1e3 * np.array(min(once() for _ in range(5))) / EM_ITERATIONS
+        return {"In the user's code": hooks, "Beyond it": overhead}
+
+    yield "regression", measure
+
+
+def peak_megabytes(function, shape):
+    """How far one call lifts the peak resident memory, in a process that has done nothing else."""
+    status = Path("/proc/self/status")
+    if not status.exists():
+        raise Skip("needs Linux")
+
+    def kilobytes(field):
+        return int(re.search(rf"{field}:\s*(\d+)", status.read_text())[1])
+
+    model, obs = Workload(8, 1, 1, 1).model, np.random.default_rng(0).standard_normal(shape)
+    before = kilobytes("VmRSS")
+    function(model, obs)
+    return (kilobytes("VmHWM") - before) * 1024 / 1e6
+
+
+def memory():
+    """Megabytes beyond the data, at 50 million steps and 8 states."""
+    functions = {"baum_welch": partial(em, iterations=1), "log_likelihood": rhmm.log_likelihood}
+
+    def measure(sequences):
+        shape = (sequences, 50_000_000 // sequences, 1)
+        used = {name: in_fresh_process(peak_megabytes, f, shape) for name, f in functions.items()}
+        return {**used, "Allowed": 100 + 16 * sequences / 1e6}
+
+    for sequences in (1, 5000, 5_000_000):
+        yield f"{sequences:,} x {50_000_000 // sequences:,}", partial(measure, sequences)
+
+
+def startup():
+    """Milliseconds to import, once NumPy is loaded."""
+    code = (
+        "import numpy, time; start = time.perf_counter(); "
+        "import rhmm; print(1e3 * (time.perf_counter() - start))"
+    )
+
+    def once():
+        return float(subprocess.check_output([sys.executable, "-c", code]))
+
+    yield "import rhmm", lambda: {"Best of 7": min(once() for _ in range(7))}
+
+
+def vector_levels():
+    """Milliseconds for an EM iteration at each vector level, and the ratio to the fastest."""
+
+    def measure(workload):
+        times = {}
+        for level in _core.vector_levels():
+            _core.set_vector_level(level)
+            times[level] = 1e3 * time_iteration(workload.calls, 0.1, iterations=3)
+        return {level: f"{t:.3g} ({t / min(times.values()):.1f})" for level, t in times.items()}
+
+    for name, workload in WORKLOADS.items():
+        yield name, partial(measure, workload)
+
+
+if __name__ == "__main__":
+    # vector_levels comes last because it leaves the level changed.
+    main(__doc__, pairs, threads, sparsity, python_emissions, memory, startup, vector_levels)

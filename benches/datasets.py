@@ -1,0 +1,61 @@
+"""Real series, read from `../shared/data` beside the repository if that folder exists."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import rhmm
+
+from .harness import Skip
+
+FOLDER = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def read(name):
+    path = FOLDER / f"{name}.csv"
+    if not path.exists():
+        raise Skip(f"{path} is absent")
+    return pd.read_csv(path)
+
+
+class Problem(NamedTuple):
+    """A switching regression on a real series, and the best log-likelihood known for it."""
+
+    obs: np.ndarray
+    controls: np.ndarray | None
+    keywords: dict
+    optimum: float | None = None
+
+    def fit(self, seed=0):
+        return rhmm.fit(self.obs, self.controls, **self.keywords, seed=seed, progress=False)
+
+
+def federal_funds(lags, columns, first_row, optimum):
+    table = read("fedfunds")[first_row:]
+    keywords = {"num_states": 2, "num_lags": lags, "shared": ["covariances"]}
+    controls = table[columns].to_numpy() if columns else None
+    return Problem(table["fedfunds"].to_numpy(), controls, keywords, optimum)
+
+
+def response_times():
+    keywords = {"num_states": 2, "init": "free"}
+    times = read("speed")["rt"].to_numpy()
+    # statsmodels' default fit fails on the raw series. Centring leaves the likelihood as it is.
+    return Problem(times - times.mean(), None, keywords, -88.730584)
+
+
+def stock_returns(states, optimum=None):
+    returns = 100 * np.diff(np.log(read("sp500_daily")["close"].to_numpy()))
+    return Problem(returns, None, {"num_states": states}, optimum)
+
+
+PROBLEMS = {
+    "fedfunds-const": lambda: federal_funds(0, [], 0, -508.63592),
+    "fedfunds-lag": lambda: federal_funds(1, [], 0, -264.71069),
+    "fedfunds-exog": lambda: federal_funds(1, ["ogap", "inf"], 3, -229.25614),
+    "speed-rt": response_times,
+    "sp500-2": lambda: stock_returns(2),
+    "sp500-3": lambda: stock_returns(3, -6901.513),
+}

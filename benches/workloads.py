@@ -1,0 +1,130 @@
+"""Random models, the data drawn from them, and the four operations that are timed on them."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+import rhmm
+
+from .harness import best_time
+
+OPERATIONS = ("EM iteration", "Log-likelihood", "Smoothing", "Viterbi")
+EM_ITERATIONS = 10
+SYMBOLS = 20
+
+
+def sticky_chain(rng, states, stay=0.9):
+    """A dense transition matrix with `stay` on its diagonal."""
+    moves = rng.uniform(0.1, 1, (states, states)) * (1 - np.eye(states))
+    return stay * np.eye(states) + (1 - stay) * moves / moves.sum(axis=1, keepdims=True)
+
+
+def stable_lags(rng, states, outputs, lags):
+    """Lag weights whose norms sum to 0.9, which is stable under any switching."""
+    blocks = rng.standard_normal((states, lags, outputs, outputs))
+    blocks *= 0.9 / np.linalg.norm(blocks, 2, axis=(2, 3), keepdims=True).sum(1, keepdims=True)
+    return blocks.transpose(0, 2, 1, 3).reshape(states, outputs, lags * outputs)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A model's sizes and the shape of its data. Both are drawn on first use."""
+
+    states: int
+    outputs: int
+    sequences: int
+    length: int
+    kind: str = "full"  # or "diag", "categorical", "poisson"
+    controls: int = 0
+    lags: int = 0
+    spread: float = 1.0  # the standard deviation of the means
+    seed: int = 0
+
+    @property
+    def rows(self):
+        return self.sequences * self.length
+
+    @cached_property
+    def model(self):
+        rng = np.random.default_rng(self.seed)
+        trans = sticky_chain(rng, self.states)
+        # statsmodels places the initial law a step earlier; a stationary one suits both readings.
+        init = np.linalg.matrix_power(trans, 1024)[0]
+        return rhmm.HMM(init / init.sum(), trans, self._emissions(rng))
+
+    def _emissions(self, rng):
+        k, d = self.states, self.outputs
+        if self.kind == "categorical":
+            return rhmm.CategoricalEmissions(rng.standard_normal((k, SYMBOLS)))
+        biases = self.spread * rng.standard_normal((k, d))
+        if self.kind == "poisson":
+            return rhmm.PoissonEmissions(biases + 1)
+        weights = {}
+        if self.controls:
+            weights["control_weights"] = rng.standard_normal((k, d, self.controls))
+        if self.lags:
+            weights["lag_weights"] = stable_lags(rng, k, d, self.lags)
+        covariances = np.ones((k, d)) if self.kind == "diag" else np.tile(np.eye(d), (k, 1, 1))
+        return rhmm.GaussianEmissions(biases, covariances, **weights)
+
+    @cached_property
+    def inputs(self):
+        """The controls, `(B, T, M)`, or None."""
+        shape = (self.sequences, self.length, self.controls)
+        return np.random.default_rng([self.seed, 1]).normal(size=shape) if self.controls else None
+
+    @cached_property
+    def obs(self):
+        """The outputs, `(B, T, D)`."""
+        if self.controls:
+            draws = [self.model.sample(controls=u, seed=i).obs for i, u in enumerate(self.inputs)]
+        else:
+            draws = self.model.sample(self.length, num_samples=self.sequences, seed=self.seed).obs
+        return np.reshape(draws, (self.sequences, self.length, self.outputs))
+
+    @property
+    def calls(self):
+        """The four operations on this data. Lags start from zeros, as they do for the peers."""
+        history = np.zeros((self.lags, self.outputs)) if self.lags else None
+        return operations(self.model, self.obs, self.inputs, history=history)
+
+
+WORKLOADS = {
+    "regression": Workload(2, 1, 1000, 150, controls=3),
+    "regression-long": Workload(3, 1, 1, 1_000_000, controls=1),
+    "ar-small": Workload(5, 2, 1, 200_000, lags=1),
+    "ar-pose": Workload(50, 10, 20, 5000, lags=3),
+    "gauss-diag": Workload(8, 10, 500, 400, "diag"),
+    "gauss-full": Workload(16, 8, 20, 10_000),
+    "categorical": Workload(8, 1, 100, 5000, "categorical"),
+    "many-states": Workload(256, 1, 10, 2000, spread=64),
+    "tiny": Workload(2, 1, 1, 250, controls=2),
+}
+
+
+def em(model, *data, iterations=EM_ITERATIONS, **keywords):
+    """Run exactly `iterations` of plain EM."""
+    return rhmm.baum_welch(
+        model, *data, atol=None, max_iterations=iterations, progress=False, **keywords
+    )
+
+
+def operations(model, *data, **keywords):
+    """rhmm's public call for each operation."""
+    functions = (em, rhmm.log_likelihood, rhmm.forward_backward, rhmm.viterbi)
+    return {
+        name: partial(function, model, *data, **keywords)
+        for name, function in zip(OPERATIONS, functions, strict=True)
+    }
+
+
+def time_iteration(calls, budget=0.3, iterations=EM_ITERATIONS):
+    """The seconds for one EM iteration, as its share of a call that runs several."""
+    return best_time(partial(calls["EM iteration"], iterations=iterations), budget) / iterations
+
+
+def time_operations(calls, budget=0.3, iterations=EM_ITERATIONS):
+    """The seconds for each operation."""
+    others = {name: best_time(calls[name], budget) for name in OPERATIONS[1:]}
+    return {"EM iteration": time_iteration(calls, budget, iterations), **others}
