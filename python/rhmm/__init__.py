@@ -1,0 +1,119 @@
+"""Hidden Markov models with controls and autoregression, on a Rust core."""
+
+from ._analysis.align import align
+from ._analysis.chain import Segments, expected_durations, segments, stationary_distribution
+from ._analysis.forecast import Forecast, forecast
+from ._analysis.one_step import OneStepAhead, one_step_ahead
+from ._analysis.online import OnlineFilter
+from ._analysis.uncertainty import (
+    ParameterCovariance,
+    gradient,
+    parameter_covariance,
+    standard_errors,
+)
+from ._core import __version__
+from ._errors import (
+    CollinearityWarning,
+    ConvergenceWarning,
+    DegenerateStateWarning,
+    ImpossibleDataError,
+    SkippedRowsWarning,
+)
+from ._inference import (
+    BestPaths,
+    Filtered,
+    forward,
+    forward_backward,
+    log_likelihood,
+    sample_posterior,
+    viterbi,
+)
+from ._learning.em import baum_welch
+from ._learning.fit import fit
+from ._learning.least_squares import weighted_least_squares
+from ._learning.result import FitResult
+from ._learning.select import Selection, select
+from ._learning.statistics import Statistics, expected_statistics, maximize
+from ._models.abstract import AbstractHMM
+from ._models.autoregressive import AutoregressiveEmissions, AutoregressiveHMM, GaussianARHMM
+from ._models.bound import Posterior
+from ._models.hmm import HMM, ControlledEmissionHMM
+from ._models.sampling import Sample
+from ._parts.combined import IndependentEmissions, PrecomputedEmissions
+from ._parts.controlled import ControlledEmission, LinearGaussian
+from ._parts.gaussian import GaussianEmissions, StudentTEmissions
+from ._parts.glm import (
+    BernoulliEmissions,
+    CategoricalEmissions,
+    GammaEmissions,
+    NegativeBinomialEmissions,
+    PoissonEmissions,
+)
+from ._parts.logit import LogitTransitions
+from ._parts.prior import MatrixNormalInverseWishart
+from ._storage import load, save
+from ._threads import get_num_threads, set_num_threads
+
+__all__ = [
+    "HMM",
+    "AbstractHMM",
+    "AutoregressiveEmissions",
+    "AutoregressiveHMM",
+    "BernoulliEmissions",
+    "BestPaths",
+    "CategoricalEmissions",
+    "CollinearityWarning",
+    "ControlledEmission",
+    "ControlledEmissionHMM",
+    "ConvergenceWarning",
+    "DegenerateStateWarning",
+    "Filtered",
+    "FitResult",
+    "Forecast",
+    "GammaEmissions",
+    "GaussianARHMM",
+    "GaussianEmissions",
+    "ImpossibleDataError",
+    "IndependentEmissions",
+    "LinearGaussian",
+    "LogitTransitions",
+    "MatrixNormalInverseWishart",
+    "NegativeBinomialEmissions",
+    "OneStepAhead",
+    "OnlineFilter",
+    "ParameterCovariance",
+    "PoissonEmissions",
+    "Posterior",
+    "PrecomputedEmissions",
+    "Sample",
+    "Segments",
+    "Selection",
+    "SkippedRowsWarning",
+    "Statistics",
+    "StudentTEmissions",
+    "__version__",
+    "align",
+    "baum_welch",
+    "expected_durations",
+    "expected_statistics",
+    "fit",
+    "forecast",
+    "forward",
+    "forward_backward",
+    "get_num_threads",
+    "gradient",
+    "load",
+    "log_likelihood",
+    "maximize",
+    "one_step_ahead",
+    "parameter_covariance",
+    "sample_posterior",
+    "save",
+    "segments",
+    "select",
+    "set_num_threads",
+    "standard_errors",
+    "stationary_distribution",
+    "viterbi",
+    "weighted_least_squares",
+]

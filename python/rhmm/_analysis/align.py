@@ -1,0 +1,64 @@
+"""Matching the states of two models."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .. import _core
+from .._checks import Array
+from .._data.arguments import prepare_unobserved
+from .._data.tables import Table
+from .._models.hmm import HMM
+from .._models.sampling import draw
+
+Model = TypeVar("Model", bound=HMM)
+
+ROWS_PER_STATE = 200
+
+
+def _fresh_rows(reference: HMM, model: HMM) -> Any:
+    """Rows drawn from each state of `reference` in turn, at standard normal controls and lags."""
+    size, rng = reference.num_states, np.random.default_rng(0)
+    parts = [part for each in (reference, model) for part in each._regressions()]
+    columns = [column for part in parts for column in part.columns or range(part._num_controls)]
+    names = (
+        reference.control_columns
+        or tuple(dict.fromkeys(c for c in columns if isinstance(c, str)))
+        or None
+    )
+    width = max([len(names or ()), *(column + 1 for column in columns if isinstance(column, int))])
+    count = size * ROWS_PER_STATE
+    rows = prepare_unobserved(
+        reference, count, rng.standard_normal((count, width)) if width else None
+    )
+    rows.layout.control_names = names
+    rows = rows.select(np.arange(count), np.arange(count) + 1, 0)
+    if num_lags := max(reference.num_lags, model.num_lags):
+        rows.history = rng.standard_normal((count, num_lags, reference.num_outputs or 1))
+    certain = np.where(np.repeat(np.eye(size, dtype=bool), ROWS_PER_STATE, axis=0), 0.0, -np.inf)
+    outputs = draw(reference, rows, 1, rng, certain, resumed=False)[1][0]
+    return type(rows)(rows.layout, Table("obs", [outputs]), rows.controls, rows.history)
+
+
+def align(model: Model, reference: HMM) -> Model:
+    """`model`, with its states renamed to match those of `reference`.
+
+    The match is the one-to-one map under which `model` best explains rows drawn from each state of
+    `reference`, so the two may differ in their lags or the form of their covariances.
+    """
+    for name, each in (("model", model), ("reference", reference)):
+        if not isinstance(each, HMM):
+            raise TypeError(
+                f"{name} must be an HMM, whose states can be permuted; got {type(each).__name__}"
+            )
+    size = reference.num_states
+    if model.num_states != size:
+        raise ValueError(f"model must have the {size} states of reference, got {model.num_states}")
+    rows, native = _fresh_rows(reference, model), model._native_emissions
+    logs: Array = (
+        model._densities(rows, size, True) if native is None else native._log_likelihoods(rows)
+    )
+    scores = np.maximum(logs, -1e12).reshape(size, ROWS_PER_STATE, size).mean(1)
+    return model.permute(_core.best_assignment(scores))

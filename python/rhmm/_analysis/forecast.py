@@ -1,0 +1,267 @@
+"""The law of the steps after the data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from .. import _checks
+from .._checks import Array, Seed
+from .._data.arguments import prepare, prepare_unobserved
+from .._data.layout import frame_like, index_of
+from .._data.sequences import Sequences
+from .._data.tables import is_list_of_sequences
+from .._inference import require_model
+from .._models.abstract import AbstractHMM
+from .._models.sampling import draw, require_known
+
+NUM_PATHS = 10_000
+
+
+def _as_given(values: Array, names: Any) -> Any:
+    return values
+
+
+class Forecast:
+    """The law of the coming steps. Frames that went in give frames here, where there are two axes.
+
+    The moments are exact for built-in emissions whose chain is not recurrent. Otherwise they come,
+    like the quantiles, from 10,000 simulated paths. Scalar outputs have no D axes.
+    """
+
+    def __init__(
+        self,
+        model: AbstractHMM,
+        future: Sequences,
+        log_probs: Array | None,
+        seed: Seed,
+        wrap: Callable[[Array, Any], Any] = _as_given,
+    ) -> None:
+        """`log_probs` is the filtered law of the step before, or None if there was none."""
+        self._model, self._future, self._seed, self._wrap = (
+            model,
+            future,
+            _checks.core_seed(seed),
+            wrap,
+        )
+        self._log_probs = None if log_probs is None else log_probs[None]
+        bound = model._bind(future, densities=False, resumed=log_probs is not None)
+        self._num_states, self._exact = bound.num_states, None
+        if not model._num_lagged_outputs:
+            self._exact = bound.core.forecast(
+                bound.data
+                if self._log_probs is None
+                else bound.data.with_starts(self._log_probs, True)
+            )
+
+    @cached_property
+    def _paths(self) -> tuple[Array, Array]:
+        return draw(
+            self._model,
+            self._future,
+            NUM_PATHS,
+            self._seed,
+            self._log_probs,
+            resumed=self._log_probs is not None,
+        )
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        native = self._model._native_emissions
+        if self._exact is not None and native is not None and native._families():
+            _, mean, covariance = self._exact
+            return (mean[:, 0], covariance[:, 0, 0]) if native._is_scalar else (mean, covariance)
+        outputs = self._paths[1].astype(float)
+        gaps = outputs - outputs.mean(0)
+        return outputs.mean(0), np.einsum(
+            "nt,nt->t" if gaps.ndim == 2 else "nti,ntj->tij", gaps, gaps
+        ) / (NUM_PATHS - 1)
+
+    @property
+    def state_probs(self) -> Any:
+        """`(steps, K)`."""
+        if self._exact is not None:
+            return self._wrap(self._exact[0], None)
+        return self._wrap(
+            np.array(
+                [np.bincount(states, minlength=self._num_states) for states in self._paths[0].T]
+            )
+            / NUM_PATHS,
+            None,
+        )
+
+    @property
+    def mean(self) -> Any:
+        """`(steps, D)`."""
+        return self._wrap(self._moments[0], self._future.obs_names)
+
+    @property
+    def covariance(self) -> Array:
+        """`(steps, D, D)`."""
+        return self._moments[1]
+
+    def quantiles(self, q: Any) -> Any:
+        """Each output's own: like `mean` for one level, and `(len(q), steps, D)` for several."""
+        levels = _checks.floats(q, "q")
+        _checks.require_shape(levels, "q", (), ("n",))
+        _checks.require_all((levels > 0) & (levels < 1), levels, "q", "between 0 and 1")
+        values = np.quantile(self._paths[1], levels, axis=0, method="inverted_cdf").astype(float)
+        return values if levels.ndim else self._wrap(values, self._future.obs_names)
+
+    def __repr__(self) -> str:
+        return f"Forecast(steps={self._future.num_rows}, num_states={self._num_states})"
+
+
+def _continued(index: Any, steps: int) -> Any:
+    """The next labels of a regular pandas index, or None."""
+    if index is None:
+        return None
+    import pandas as pd
+
+    if isinstance(index, pd.PeriodIndex):
+        return pd.period_range(index[-1] + 1, periods=steps, name=index.name)
+    if isinstance(index, (pd.DatetimeIndex, pd.TimedeltaIndex)) and (
+        frequency := index.freq or index.inferred_freq
+    ):
+        make = pd.date_range if isinstance(index, pd.DatetimeIndex) else pd.timedelta_range
+        return make(index[-1], periods=steps + 1, freq=frequency, name=index.name, unit=index.unit)[
+            1:
+        ]
+    if index.dtype.kind in "iuf" and len(index) > 1:
+        gaps = np.diff(index.to_numpy())
+        if gaps[0] != 0 and np.allclose(gaps, gaps[0], rtol=1e-9, atol=0):
+            return pd.Index(
+                index[-1] + gaps[0] * np.arange(1, steps + 1, dtype=gaps.dtype), name=index.name
+            )
+    return None
+
+
+def future_steps(
+    model: AbstractHMM,
+    steps: Any,
+    future_controls: Any,
+    history: Array | None,
+    *,
+    needs_controls: bool,
+) -> Sequences:
+    """One sequence's future. `history` is `(1, L, D)`."""
+    if future_controls is None and needs_controls:
+        raise ValueError(
+            "future_controls is missing: the model reads controls, so it needs a row of them for each step"
+        )
+    future = prepare_unobserved(
+        model, _checks.whole_number(steps, "steps", 1), future_controls, "future_controls"
+    )
+    if future.num_sequences > 1:
+        raise ValueError(
+            f"future_controls must be one sequence like the data, got {future.num_sequences}"
+        )
+    require_known(future, "future_controls")
+    if (
+        history is not None
+        and model._emission_lags
+        and np.isnan(history[:, -model._emission_lags :]).any()
+    ):
+        raise ValueError(
+            f"a forecast needs the last {model._emission_lags} rows of obs as lags, but a value in them is missing; "
+            "end obs at its last complete rows, and forecast that many more steps"
+        )
+    future.history = history
+    return future
+
+
+def _own_frame(sequences: Sequences, sequence: int) -> tuple[Any, Any]:
+    """The frame that a sequence came in, and its own rows' index."""
+    layout = sequences.layout
+    if layout.frames is None:
+        return None, None
+    frame = layout.frames[sequence if layout.kind == "list" else 0]
+    if (index := index_of(frame)) is None or layout.kind == "list":
+        return frame, index
+    rows = slice(layout.ends[sequence - 1] if sequence else 0, layout.ends[sequence])
+    return frame, index[rows if layout.order is None else layout.order[rows]]
+
+
+def _split_future(future_controls: Any, count: int, steps: int) -> list[Any]:
+    """Each sequence's own: from a list, a batch, or all of them end to end."""
+    if future_controls is None:
+        return [None] * count
+    if is_list_of_sequences(future_controls) or np.ndim(future_controls) == 3:
+        pieces = list(future_controls)
+    elif len(future_controls) == count * steps:
+        pieces = [
+            future_controls[first : first + steps] for first in range(0, count * steps, steps)
+        ]
+    else:
+        pieces = (
+            list(future_controls)
+            if np.shape(future_controls) == (count, steps)
+            else [future_controls]
+        )
+    if len(pieces) != count:
+        raise ValueError(
+            f"future_controls must have {steps} rows for each of the {count} sequences, as a list or a batch"
+        )
+    return pieces
+
+
+def forecast(
+    model: AbstractHMM,
+    obs: Any,
+    controls: Any = None,
+    *,
+    steps: int,
+    future_controls: Any = None,
+    seed: Seed = 0,
+    seq_ends: Any = None,
+    groups: Any = None,
+    history: Any = None,
+) -> Any:
+    """A `Forecast` of the steps after the data, or a list of them for several sequences.
+
+    Frames take the index of `future_controls`, or continue a regular one.
+
+    Args:
+        steps: How many steps ahead.
+        future_controls: A row for each of them; a list or a batch for several sequences.
+        seed: For whatever is simulated.
+    """
+    steps = _checks.whole_number(steps, "steps", 1)
+    sequences = prepare(require_model(model), obs, controls, seq_ends, groups, history)
+    bound, layout = model._bind(sequences), sequences.layout
+    last = bound.per_sequence(bound.num_states)
+    bound.warn_of_gaps(bound.core.filter(bound.data, last=last)[2])
+    lags = (
+        sequences.lags(model.num_lags, layout.ends - 1, inclusive=True) if model.num_lags else None
+    )
+    named, results = model._named(layout.obs_names, layout.control_names), []
+    pieces = (
+        [future_controls]
+        if layout.is_one_sequence
+        else _split_future(future_controls, sequences.num_sequences, steps)
+    )
+    for sequence, own in enumerate(pieces):
+        future = future_steps(
+            named,
+            steps,
+            own,
+            None if lags is None else lags[sequence : sequence + 1],
+            needs_controls=controls is not None,
+        )
+        future.layout.obs_names = layout.obs_names
+        frame, index = _own_frame(sequences, sequence)
+        given = index_of(future.layout.frames[0]) if future.layout.frames else None
+        wrap = (
+            _as_given
+            if frame is None
+            else partial(_as_frame, frame, _continued(index, steps) if given is None else given)
+        )
+        results.append(Forecast(named, future, last[sequence], seed, wrap))
+    return results[0] if layout.is_one_sequence else results
+
+
+def _as_frame(frame: Any, index: Any, values: Array, names: Any) -> Any:
+    return frame_like(frame, values, names, index)

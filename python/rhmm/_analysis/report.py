@@ -1,0 +1,86 @@
+"""Tables of text, shown as plain text or as HTML."""
+
+from __future__ import annotations
+
+import html
+import math
+import numbers
+import textwrap
+from typing import Any, NamedTuple
+
+
+def number(value: Any, decimals: int = 4) -> str:
+    if value is None or not isinstance(value, numbers.Real):
+        return "unknown" if value is None else str(value)
+    if isinstance(value, numbers.Integral) or not math.isfinite(value):
+        return str(value)
+    is_plain = value == 0 or 10.0 ** (1 - decimals) <= abs(value) < 1e10
+    return (
+        f"{float(value):.{decimals}f}" if is_plain else f"{float(value):.{max(decimals - 1, 2)}e}"
+    )
+
+
+class Section(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+    def text(self) -> list[str]:
+        rows = [
+            [" ".join(cell.splitlines()) for cell in row]
+            for row in [self.header, *self.rows]
+            if row
+        ]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+            for row in rows
+        ]
+        if self.header:
+            lines.insert(1, "-" * (sum(widths) + 2 * len(widths) - 2))
+        return ["", *([self.title] if self.title else []), *lines]
+
+    def html(self) -> str:
+        def cells(row: list[str], tag: str) -> str:
+            aligned = (
+                f'<{tag} style="text-align:{"right" if i else "left"}">{html.escape(cell)}</{tag}>'
+                for i, cell in enumerate(row)
+            )
+            return f"<tr>{''.join(aligned)}</tr>"
+
+        caption = (
+            f'<caption style="text-align:left;caption-side:top"><b>{html.escape(self.title)}</b></caption>'
+            if self.title
+            else ""
+        )
+        head = f"<thead>{cells(self.header, 'th')}</thead>" if self.header else ""
+        return f"<table>{caption}{head}<tbody>{''.join(cells(row, 'td') for row in self.rows)}</tbody></table>"
+
+
+class Report:
+    """Print it, or leave it as the last value of a notebook cell."""
+
+    def __init__(self, title: str, sections: list[Section], notes: list[str]) -> None:
+        self._title, self._sections, self._notes = title, sections, notes
+
+    def __repr__(self) -> str:
+        lines = [
+            self._title,
+            "=" * len(self._title),
+            *(line for section in self._sections for line in section.text()),
+        ]
+        return "\n".join(
+            [
+                *lines,
+                *([""] if self._notes else []),
+                *(textwrap.fill(note, 88) for note in self._notes),
+            ]
+        )
+
+    def _repr_html_(self) -> str:
+        tables, notes = (
+            (section.html() for section in self._sections),
+            (f"<p>{html.escape(note)}</p>" for note in self._notes),
+        )
+        # These classes keep a notebook from reading dollar signs in names as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore"><h4>{html.escape(self._title)}</h4>{"".join([*tables, *notes])}</div>'

@@ -1,0 +1,1 @@
+"""Every accepted layout, turned into sequences once and back once."""

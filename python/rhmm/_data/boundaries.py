@@ -1,0 +1,93 @@
+"""Where sequences end, from `seq_ends` or `groups`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._checks import Array, require_all, require_shape
+from .tables import Table
+
+
+def checked_ends(seq_ends: Any, num_rows: int) -> Array:
+    given = np.asarray(seq_ends)
+    require_shape(given, "seq_ends", ("B",))
+    if given.dtype.kind not in "iuf":
+        raise TypeError(f"seq_ends must hold integers, got {given.dtype}")
+    if given.dtype.kind == "f":
+        require_all(
+            np.isfinite(given) & (given == np.round(given)), given, "seq_ends", "a whole number"
+        )
+    ends = given.astype(np.int64)
+    rising = np.concatenate([ends[:1] > 0, ends[1:] > ends[:-1]])
+    require_all(rising, ends, "seq_ends", "above the end before it, since no sequence may be empty")
+    if ends[-1] != num_rows:
+        raise ValueError(
+            f"seq_ends[{len(ends) - 1}] must be the number of rows, {num_rows}, got {ends[-1]}; "
+            "seq_ends holds cumulative lengths"
+        )
+    return ends
+
+
+def group_rows(groups: Any, num_rows: int) -> tuple[Array, Array, Array | None]:
+    """The ends and labels of the groups, and the order that brings their rows together if needed."""
+    labels = np.asarray(groups, dtype=object if isinstance(groups, (list, tuple)) else None)
+    require_shape(labels, "groups", (num_rows,))
+    if labels.dtype == object:
+        is_label = [
+            label is not None and (label == label) is not False and type(label).__name__ != "NAType"
+            for label in labels
+        ]
+        require_all(is_label, labels, "groups", "a label")
+    else:
+        require_all(labels == labels, labels, "groups", "a label")
+    run_starts = np.concatenate([[0], np.flatnonzero(labels[1:] != labels[:-1]) + 1])
+    run_ends = np.append(run_starts[1:], num_rows)
+    codes: dict[Any, int] = {}
+    run_codes = np.array(
+        [codes.setdefault(label, len(codes)) for label in labels[run_starts].tolist()]
+    )
+    distinct = labels[run_starts[np.unique(run_codes, return_index=True)[1]]]
+    if len(codes) == len(run_codes):
+        return run_ends.astype(np.int64), distinct, None
+    row_codes = np.repeat(run_codes, run_ends - run_starts)
+    return (
+        np.cumsum(np.bincount(row_codes), dtype=np.int64),
+        distinct,
+        np.argsort(row_codes, kind="stable"),
+    )
+
+
+def require_same_rows(table: Table, like: Table) -> None:
+    """Refuse a table whose sequences or pandas indexes differ from those of `like`."""
+    name, other = table.argument, like.argument
+    if table.lengths is None and like.lengths is None:
+        if len(table.blocks[0]) != len(like.blocks[0]):
+            raise ValueError(
+                f"{name} must have a row for each of the {len(like.blocks[0])} in {other}, got {len(table.blocks[0])}"
+            )
+    elif table.lengths is None or like.lengths is None or len(table.lengths) != len(like.lengths):
+        counts = [
+            "one array" if t.lengths is None else f"{len(t.lengths)} sequences"
+            for t in (like, table)
+        ]
+        raise ValueError(f"{name} must have the layout of {other}, {counts[0]}; got {counts[1]}")
+    elif len(wrong := np.flatnonzero(table.lengths != like.lengths)):
+        at = wrong[0]
+        raise ValueError(
+            f"{name}[{at}] must have the {like.lengths[at]} rows of {other}[{at}], got {table.lengths[at]}"
+        )
+    for ours, theirs in zip(table.frames or (), like.frames or (), strict=False):
+        require_same_index(ours.to_native(), theirs.to_native(), name, other)
+
+
+def require_same_index(ours: Any, theirs: Any, name: str, other: str) -> None:
+    first, second = (getattr(frame, "index", None) for frame in (ours, theirs))
+    if first is None or second is None or not hasattr(first, "equals") or first.equals(second):
+        return
+    at = next((row for row, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), 0)
+    raise ValueError(
+        f"{name} and {other} must have the same index, but row {at} has {first[at]!r} and {second[at]!r}; "
+        "align them, or pass arrays to match rows by position"
+    )

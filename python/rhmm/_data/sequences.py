@@ -1,0 +1,182 @@
+"""The one form that data takes inside the package."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from .. import _core
+from .._checks import Array, floats, require_shape, state_path
+from .boundaries import require_same_rows
+from .layout import Layout
+from .tables import Names, Table, read_table
+
+T = TypeVar("T")
+
+# A subsample is made of stretches of at most this many rows.
+STRETCH = 500
+
+
+class Shape(NamedTuple):
+    """All that a model has to know of the data in order to check and compile itself."""
+
+    num_outputs: int | None
+    num_controls: int | None
+    control_names: Names
+
+
+class Sequences:
+    # The state of each row, or -1.
+    known: Array | None = None
+    # Rows that lack this many lags carry no evidence, even if the model reads fewer.
+    required_lags = 0
+
+    def __init__(
+        self, layout: Layout, obs: Table | None, controls: Table | None, history: Array | None
+    ) -> None:
+        """`history` is `(B, L, D)`."""
+        self.layout, self.obs, self.controls, self.history = layout, obs, controls, history
+        self.num_rows, self.num_sequences = int(layout.ends[-1]), len(layout.ends)
+        self.shape = Shape(obs and obs.width, controls and controls.width, layout.control_names)
+
+    @property
+    def obs_names(self) -> Names:
+        return self.layout.obs_names
+
+    def core(self, *, obs: bool = True, controls: bool = True) -> _core.Data:
+        """Tables that only hooks read are best left out, since they need not hold numbers."""
+        data = _core.Data(
+            self.layout,
+            self.layout.ends,
+            self.obs.for_core() if self.obs and obs else [],
+            self.controls.for_core() if self.controls and controls else [],
+            None if self.history is None else self.history.reshape(self.num_sequences, -1),
+            self.required_lags,
+        )
+        return (
+            data if self.known is None else data.with_table("known_states", [self.known[:, None]])
+        )
+
+    def map(self, function: Callable[..., T], *arguments: Any) -> list[T]:
+        """The result for each partition of the data. In memory there is one."""
+        return [function(self, *arguments)]
+
+    def require_lags(self, num_lags: int) -> Sequences:
+        self.required_lags = num_lags
+        return self
+
+    def rows_of(self, value: Any, argument: str) -> Array:
+        """Another argument that has the layout of `obs`, as one array in our row order."""
+        table = read_table(value, argument, batched=self.layout.kind != "single")
+        lengths = None if self.layout.kind == "single" else np.diff(self.layout.ends, prepend=0)
+        require_same_rows(
+            table,
+            Table(
+                "obs", [np.empty((self.num_rows, 0))], lengths=lengths, frames=self.layout.frames
+            ),
+        )
+        rows = np.concatenate(table.for_core())
+        return rows if self.layout.order is None else rows[self.layout.order]
+
+    def with_states(self, states: Any, argument: str, least: int, num_states: int) -> Sequences:
+        rows, new = self.rows_of(states, argument), copy.copy(self)
+        require_shape(rows, argument, (self.num_rows, 1))
+        new.known = state_path(rows[:, 0], argument, least, num_states)
+        return new
+
+    def lags(self, num_lags: int, rows: Array, *, inclusive: bool = False) -> Array:
+        """The `(n, L, D)` outputs before each of `rows`, or up to and including it."""
+        assert self.obs is not None
+        sequence = np.searchsorted(self.layout.ends, rows, side="right")
+        wanted = rows[:, None] + inclusive - np.arange(num_lags, 0, -1)
+        steps = wanted - self.layout.starts[sequence, None]
+        lags = floats(take(self.obs, np.maximum(wanted, 0).ravel()), "obs", finite=False)
+        lags = lags.reshape(len(rows), num_lags, self.obs.width)
+        which, _ = np.nonzero(steps < 0)
+        lags[steps < 0] = (
+            np.nan if self.history is None else self.history[sequence[which], steps[steps < 0]]
+        )
+        return lags
+
+    def select(self, starts: Array, ends: Array, num_lags: int) -> Sequences:
+        """A copy of stretches of rows, each as a sequence with the history that it has here."""
+        layout = Layout("single", np.cumsum(ends - starts, dtype=np.int64))
+        layout.obs_names, layout.control_names = self.layout.obs_names, self.layout.control_names
+        rows = np.arange(layout.ends[-1]) + np.repeat(starts - layout.starts, ends - starts)
+        obs, controls = (
+            table and table.with_blocks([take(table, rows)]) for table in (self.obs, self.controls)
+        )
+        num_lags = max(num_lags, self.required_lags)
+        new = Sequences(layout, obs, controls, self.lags(num_lags, starts) if num_lags else None)
+        new.known, new.required_lags = (
+            None if self.known is None else self.known[rows],
+            self.required_lags,
+        )
+        return new
+
+    def subsample(self, share: float, num_lags: int) -> Sequences:
+        """About that share of the rows, in stretches spread evenly over the data."""
+        if share >= 1:
+            return self
+        length = int(min(STRETCH, max(self.num_rows / self.num_sequences, 1)))
+        starts = np.arange(0, self.num_rows, int(length / share))
+        sequence = np.searchsorted(self.layout.ends, starts, side="right")
+        # A stretch that lands near a sequence's start begins there, so that short ones stay whole.
+        first = np.where(sequence > 0, self.layout.ends[sequence - 1], 0)
+        starts, kept = np.unique(
+            np.where(starts - first < length, first, starts), return_index=True
+        )
+        return self.select(
+            starts, np.minimum(starts + length, self.layout.ends[sequence[kept]]), num_lags
+        )
+
+
+def take(table: Table, rows: Array) -> Array:
+    if len(table.blocks) == 1:
+        return table.blocks[0][rows]
+    firsts = np.cumsum([0, *map(len, table.blocks)])
+    order = np.argsort(rows, kind="stable")
+    pieces = np.split(rows[order], np.searchsorted(rows[order], firsts[1:-1]))
+    taken = np.concatenate(
+        [
+            block[piece - first]
+            for block, piece, first in zip(table.blocks, pieces, firsts, strict=False)
+        ]
+    )
+    return taken[np.argsort(order)]
+
+
+def concatenate(parts: list[Sequences]) -> Sequences:
+    """The sequences of all parts, end to end."""
+    first, offsets = parts[0], np.cumsum([0, *(part.num_rows for part in parts)])
+    layout = Layout(
+        "single",
+        np.concatenate([p.layout.ends + offset for p, offset in zip(parts, offsets, strict=False)]),
+    )
+    layout.obs_names, layout.control_names = first.layout.obs_names, first.layout.control_names
+    obs, controls = (
+        table
+        and table.with_blocks([block for part in parts for block in getattr(part, name).blocks])
+        for name, table in (("obs", first.obs), ("controls", first.controls))
+    )
+    history, shapes = None, [part.history.shape[1:] for part in parts if part.history is not None]
+    if shapes:
+        history = np.concatenate(
+            [
+                np.full((p.num_sequences, *shapes[0]), np.nan) if p.history is None else p.history
+                for p in parts
+            ]
+        )
+    new = Sequences(layout, obs, controls, history)
+    new.required_lags = first.required_lags
+    return new
+
+
+def missing_rows(rows: Array, how: Callable[..., Any] = np.any) -> Array:
+    """Which rows hold NaN: in any column, or with `np.all` in every one."""
+    if rows.dtype.kind != "f" or not np.isnan(rows).any():
+        return np.zeros(len(rows), dtype=bool)
+    return np.asarray(how(np.isnan(rows).reshape(len(rows), -1), axis=1))

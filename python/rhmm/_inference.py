@@ -1,0 +1,237 @@
+"""Likelihoods, state probabilities and state paths.
+
+Every function takes `obs` as `(T,)`, `(T, D)`, `(B, T, D)`, a frame, or a list of arrays or frames.
+`controls` has the same layout. One array is split by `seq_ends` (cumulative lengths) or by `groups`
+(a label for each row). `history` holds the `(L, D)` or `(B, L, D)` rows before each sequence.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from . import _checks
+from ._checks import Array, Seed
+from ._data.arguments import prepare
+from ._data.cluster import is_bag, map_bag, read_source
+from ._data.sequences import Sequences
+from ._errors import SkippedRowsWarning, warn
+from ._models.abstract import AbstractHMM
+from ._models.bound import COUNTS, STARTS, Posterior
+
+
+@dataclass(frozen=True)
+class Filtered:
+    """The laws of the states given the rows so far.
+
+    Attributes:
+        filtered_probs: `(T, K)`, given the rows up to t.
+        predicted_probs: `(T, K)`, given the rows before t.
+        sequence_log_likelihoods: `(B,)`.
+        num_observations: The number of steps that carry evidence.
+        sequence_labels: `(B,)`, if there were groups.
+    """
+
+    filtered_probs: Any
+    predicted_probs: Any
+    sequence_log_likelihoods: Array
+    num_observations: int
+    sequence_labels: Array | None = None
+
+
+class _Paths(NamedTuple):
+    states: Any
+    log_probabilities: Array
+
+
+class BestPaths(_Paths):
+    """The named tuple `(states, log_probabilities)`: `(T,)`, and `log p(states, obs)` as `(B,)`.
+
+    Attributes:
+        sequence_labels: `(B,)`, if there were groups.
+    """
+
+    sequence_labels: Array | None = None
+
+
+def require_model(model: Any, argument: str = "model") -> AbstractHMM:
+    if not isinstance(model, AbstractHMM):
+        raise TypeError(
+            f"{argument} must be an HMM or another AbstractHMM, got {type(model).__name__}"
+        )
+    return model
+
+
+def _run(algorithm: Any, model: AbstractHMM, obs: Any, *data: Any) -> Any:
+    require_model(model)
+    return (
+        map_bag(algorithm, model, obs, *data)
+        if is_bag(obs)
+        else algorithm(model, prepare(model, obs, *data))
+    )
+
+
+def score(sequences: Sequences, model: AbstractHMM) -> tuple[float, int, str | None]:
+    """The log-likelihood, the number of observations, and any warning of skipped rows."""
+    bound = model._bind(sequences)
+    total, count, has_gaps = bound.core.log_likelihood(bound.data, None)
+    return total, count, bound.skipped_rows(has_gaps) if has_gaps else None
+
+
+def log_likelihood(
+    model: AbstractHMM,
+    obs: Any,
+    controls: Any = None,
+    *,
+    seq_ends: Any = None,
+    groups: Any = None,
+    history: Any = None,
+) -> float:
+    """`log p(obs)`, summed over the sequences. It is `-inf` for impossible data."""
+    total = 0.0
+    for own, _, skipped in read_source(
+        require_model(model), obs, controls, seq_ends, groups, history
+    ).map(score, model):
+        total += own
+        if skipped:
+            warn(skipped, SkippedRowsWarning)
+    return total
+
+
+def _forward(model: AbstractHMM, sequences: Sequences) -> Filtered:
+    bound, layout = model._bind(sequences), sequences.layout
+    filtered, predicted, scores = (
+        bound.per_row(bound.num_states),
+        bound.per_row(bound.num_states),
+        bound.per_sequence(),
+    )
+    _, count, has_gaps = bound.core.filter(
+        bound.data, filtered=filtered, predicted=predicted, scores=scores
+    )
+    bound.warn_of_gaps(has_gaps)
+    return Filtered(
+        layout.restore(filtered), layout.restore(predicted), scores, count, layout.labels
+    )
+
+
+def forward(
+    model: AbstractHMM,
+    obs: Any,
+    controls: Any = None,
+    *,
+    seq_ends: Any = None,
+    groups: Any = None,
+    history: Any = None,
+) -> Filtered:
+    """Filter: no row's result depends on later rows. A bag gives a bag of results."""
+    result: Filtered = _run(_forward, model, obs, controls, seq_ends, groups, history)
+    return result
+
+
+def _forward_backward(
+    model: AbstractHMM, sequences: Sequences, transitions: str | None
+) -> Posterior:
+    bound, layout = model._bind(sequences), sequences.layout
+    pairs = bound.per_row(bound.num_states, bound.num_states) if transitions == "pairwise" else None
+    smoothed, scores = bound.per_row(bound.num_states), bound.per_sequence()
+    statistics = bound.core.smooth(
+        bound.data, COUNTS if transitions else STARTS, smoothed, pairs, scores
+    )
+    bound.warn_of_gaps(statistics.has_gaps)
+    return Posterior(
+        layout.restore(smoothed),
+        scores,
+        statistics.starts,
+        layout.ends.copy(),
+        bound.core.transition_counts(statistics) if transitions else None,
+        None if pairs is None else layout.restore(pairs),
+        layout.labels,
+    )
+
+
+def forward_backward(
+    model: AbstractHMM,
+    obs: Any,
+    controls: Any = None,
+    *,
+    seq_ends: Any = None,
+    groups: Any = None,
+    history: Any = None,
+    transitions: Literal["counts", "pairwise"] | None = None,
+) -> Posterior:
+    """Smooth: the law of each step's state given all rows. A bag gives a bag of results.
+
+    Args:
+        transitions: `"counts"` adds `transition_counts`; `"pairwise"` adds `pairwise_probs` too.
+    """
+    if transitions is not None:
+        _checks.one_of(transitions, "transitions", [None, "counts", "pairwise"])
+    result: Posterior = _run(
+        partial(_forward_backward, transitions=transitions),
+        model,
+        obs,
+        controls,
+        seq_ends,
+        groups,
+        history,
+    )
+    return result
+
+
+def _viterbi(model: AbstractHMM, sequences: Sequences) -> BestPaths:
+    bound, layout = model._bind(sequences), sequences.layout
+    states, scores = np.empty(sequences.num_rows, np.int64), bound.per_sequence()
+    bound.warn_of_gaps(bound.core.paths(bound.data, None, states, scores)[2])
+    paths = BestPaths(layout.restore(states, ["state"]), scores)
+    if layout.labels is not None:
+        paths.sequence_labels = layout.labels
+    return paths
+
+
+def viterbi(
+    model: AbstractHMM,
+    obs: Any,
+    controls: Any = None,
+    *,
+    seq_ends: Any = None,
+    groups: Any = None,
+    history: Any = None,
+) -> BestPaths:
+    """The most probable state path. Ties go to the lowest state. A bag gives a bag of results."""
+    result: BestPaths = _run(_viterbi, model, obs, controls, seq_ends, groups, history)
+    return result
+
+
+def sample_posterior(
+    model: AbstractHMM,
+    obs: Any,
+    controls: Any = None,
+    *,
+    seq_ends: Any = None,
+    groups: Any = None,
+    history: Any = None,
+    num_samples: int = 1,
+    seed: Seed = None,
+) -> Any:
+    """State paths drawn given the data.
+
+    Args:
+        num_samples: Above 1, results are arrays with a first axis of that size. A list of
+            sequences then gives a list of `(num_samples, T)` arrays.
+        seed: An int or a NumPy Generator.
+    """
+    count = _checks.whole_number(num_samples, "num_samples", 1)
+    sequences = prepare(require_model(model), obs, controls, seq_ends, groups, history)
+    bound, layout = model._bind(sequences), sequences.layout
+    states = np.empty((count, sequences.num_rows), np.int64)
+    bound.warn_of_gaps(bound.core.paths(bound.data, _checks.core_seed(seed), states, None)[2])
+    if count == 1:
+        return layout.restore(states[0], ["state"])
+    if layout.kind == "list":
+        return np.split(states, layout.ends[:-1], axis=1)
+    if layout.kind == "batch":
+        return states.reshape(count, sequences.num_sequences, -1)
+    return states if layout.order is None else states[:, np.argsort(layout.order)]

@@ -1,0 +1,1 @@
+"""Fitting: EM from a guess, the search without one, and the choice between models."""

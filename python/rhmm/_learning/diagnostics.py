@@ -1,0 +1,78 @@
+"""Warnings about a finished fit."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._analysis.labels import regressor_names
+from .._errors import (
+    CollinearityWarning,
+    ConvergenceWarning,
+    DegenerateStateWarning,
+    SkippedRowsWarning,
+    warn,
+)
+from .._inference import score
+from .result import FitResult
+
+# A state with fewer expected rows is unused.
+UNUSED = 1e-3
+
+
+def _states(flags: list[bool]) -> str:
+    return ", ".join(f"state {state}" for state, flag in enumerate(flags) if flag)
+
+
+def warn_of_trouble(
+    result: FitResult, health: list[tuple[float, bool, bool]], has_gaps: bool, atol: float | None
+) -> None:
+    model, evolution = result.model, result.evolution
+    if result.num_observations == 0:
+        raise ValueError(
+            "obs has no row that carries evidence: each lacks its outputs, a lag or a control"
+        )
+    if has_gaps or (not model._is_native and result.num_observations < result._source.num_rows):
+        for _, _, skipped in result._source.map(score, model):
+            if skipped:
+                warn(skipped, SkippedRowsWarning)
+    if (
+        not model._is_native
+        and (fell := np.diff(evolution) < -1e-8 * (1 + np.abs(evolution[1:]))).any()
+    ):
+        warn(
+            f"the objective fell at iteration {fell.argmax() + 1}; a hook that fits does not maximise it",
+            ConvergenceWarning,
+        )
+    elif atol is not None and not result.converged and result.num_iterations:
+        gain = evolution[-1] - evolution[-2]
+        warn(
+            f"EM stopped at max_iterations = {result.num_iterations}, still gaining {gain:.3g} an iteration",
+            ConvergenceWarning,
+        )
+
+    problems = {
+        "no rows belong to {}, so the data says nothing of the parameters": [
+            rows < UNUSED for rows, _, _ in health
+        ],
+        "the variance is at its floor in {}: a flat stretch, ties or too few rows": [
+            rows >= UNUSED and at_floor for rows, at_floor, _ in health
+        ],
+        "too few rows belong to {} for a sound estimate": [
+            collapsed and not at_floor for _, at_floor, collapsed in health
+        ],
+    }
+    if found := [text.format(_states(flags)) for text, flags in problems.items() if any(flags)]:
+        warn("; ".join(found), DegenerateStateWarning)
+
+    for regression, redundant in zip(
+        reversed(model._regressions()) if any(result._redundant) else (),
+        reversed(result._redundant),
+        strict=False,
+    ):
+        if redundant:
+            names = regressor_names(model, regression)
+            warn(
+                f"the other regressors of {type(regression).__name__} make these redundant, so their weights "
+                f"are left as they were: {', '.join(names[term] for term in redundant)}",
+                CollinearityWarning,
+            )

@@ -1,0 +1,193 @@
+"""Running the core's EM driver on any model and any data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from .. import _checks, _core
+from .._checks import Array
+from .._data.cluster import Cluster, read_source
+from .._data.sequences import Sequences
+from .._inference import require_model
+from .._models.abstract import AbstractHMM
+from .diagnostics import warn_of_trouble
+from .hooked import HookedProblem
+from .progress import Mode, Progress
+from .result import FitResult
+from .statistics import expect_all
+
+Callback: TypeAlias = "Callable[[int, Any, float], object] | None"
+
+
+class Settings(NamedTuple):
+    atol: float | None
+    max_iterations: int
+    accelerate: bool
+    callback: Callback
+    progress: Progress
+
+
+def read_settings(
+    atol: Any, max_iterations: Any, accelerate: Any, callback: Callback, progress: Mode
+) -> Settings:
+    if callback is not None and not callable(callback):
+        raise TypeError(
+            f"callback must be a function of (iteration, model, objective), got {callback!r}"
+        )
+    return Settings(
+        None if atol is None else _checks.nonnegative(atol, "atol"),
+        _checks.whole_number(max_iterations, "max_iterations", 0, 2**62),
+        bool(accelerate),
+        callback,
+        Progress(progress),
+    )
+
+
+class Outcome(NamedTuple):
+    model: Any
+    log_likelihood: float
+    evolution: Array
+    converged: bool
+    # The last E-step, and a core model with its layout.
+    statistics: _core.Statistics
+    core: _core.Model
+
+
+def _units(sequences: Sequences) -> list[float]:
+    return sequences.core(controls=False).units()
+
+
+def iterate(
+    guess: Any,
+    source: Sequences | Cluster,
+    settings: Settings,
+    search: _core.Features | None = None,
+) -> Outcome:
+    """EM from `guess` or, with `search`, from the best of many starts."""
+    names = (source.obs_names, source.shape.control_names)
+
+    def to_python(model: Any) -> Any:
+        return (
+            guess._absorb(iter(model.parameters())) if isinstance(model, _core.Model) else model
+        )._named(*names)
+
+    atol, max_iterations, accelerate, callback, progress = settings
+    relay = (
+        None
+        if callback is None
+        else lambda iteration, model, objective: callback(iteration, to_python(model), objective)
+    )
+    fitting = _core.Fitting(
+        atol, max_iterations, accelerate, relay, progress if progress.is_on else None
+    )
+    try:
+        if isinstance(source, Cluster):
+            if not guess._is_native:
+                raise TypeError(
+                    "a model with Python parts cannot be fitted on a bag: its hooks need all the rows in one place"
+                )
+            units = (
+                reduce(_core.merge_units, source.map(_units))
+                if guess._emissions._families()
+                else []
+            )
+            outcome = fitting.remote(
+                guess._compile(source.shape),
+                lambda core: expect_all(source, to_python(core)),
+                units,
+            )
+        elif guess._is_native:
+            outcome = fitting.native(*guess._bind(source)[:2], search)
+        else:
+            outcome = fitting.hooked(
+                guess, HookedProblem(guess, source), len(guess._start(source, False)[0]), search
+            )
+        model, statistics, log_likelihood, evolution, converged = outcome
+        progress("EM", len(evolution) - 1, evolution[-1])
+    finally:
+        progress.close()
+    if isinstance(model, _core.Model):
+        core = model
+    else:
+        core, statistics = (
+            statistics.bound.core,
+            statistics.statistics.with_units(statistics.bound.data.units()),
+        )
+    fitted = to_python(model) if len(evolution) > 1 or search else guess._named(*names)
+    return Outcome(fitted, log_likelihood, np.array(evolution), converged, statistics, core)
+
+
+def conclude(
+    outcome: Outcome,
+    guess: AbstractHMM,
+    source: Sequences | Cluster,
+    settings: Settings,
+    order: Array | None = None,
+) -> FitResult:
+    """Warn of whatever went wrong, and put the states in `order`."""
+    health = outcome.core.health(outcome.statistics)
+    model, health = (
+        (outcome.model, health)
+        if order is None
+        else (outcome.model.permute(order), [health[k] for k in order])
+    )
+    redundant = outcome.core.redundant_regressors(outcome.statistics)
+    result = FitResult(
+        model,
+        outcome.log_likelihood,
+        outcome.evolution,
+        outcome.converged,
+        outcome.statistics.num_observations,
+    )
+    vars(result).update(
+        _guess=guess,
+        _source=source,
+        _redundant=redundant,
+        _occupancy=[state[0] for state in health],
+    )
+    warn_of_trouble(result, health, outcome.statistics.has_gaps, settings.atol)
+    return result
+
+
+def with_known_states(
+    source: Sequences | Cluster, known_states: Any, num_states: int
+) -> Sequences | Cluster:
+    if isinstance(source, Cluster):
+        raise ValueError("known_states must be None with a bag")
+    return source.with_states(known_states, "known_states", -1, num_states)
+
+
+def baum_welch(
+    guess: AbstractHMM,
+    obs: Any,
+    controls: Any = None,
+    *,
+    seq_ends: Any = None,
+    groups: Any = None,
+    history: Any = None,
+    atol: float | None = 1e-5,
+    max_iterations: int = 100,
+    accelerate: bool = False,
+    known_states: Any = None,
+    callback: Callback = None,
+    progress: Mode = "auto",
+) -> FitResult:
+    """EM from exactly `guess`. The fitted model has its class, constraints and priors.
+
+    Args:
+        atol: Stop once the objective gains less than this. None runs every iteration.
+        max_iterations: The most M-steps whose result is kept.
+        accelerate: Leap along the path of EM where that gains. Only built-in models can.
+        known_states: A state for each row, or -1 where it is unknown.
+        callback: Called as `callback(iteration, model, objective)` after each iteration, from 1.
+        progress: Whether to show a bar. `"auto"` does for long work in a terminal or a notebook.
+    """
+    settings = read_settings(atol, max_iterations, accelerate, callback, progress)
+    source = read_source(require_model(guess, "guess"), obs, controls, seq_ends, groups, history)
+    if known_states is not None:
+        source = with_known_states(source, known_states, guess.num_states)
+    return conclude(iterate(guess, source, settings), guess, source, settings)

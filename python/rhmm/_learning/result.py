@@ -1,0 +1,81 @@
+"""What a fit returns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._analysis.summary import Summary, summarize
+from .._checks import Array
+from .._models.hmm import HMM
+
+
+@dataclass(frozen=True, eq=False)
+class FitResult:
+    """A fitted model and how it came about. It unpacks as `(model, evolution)`.
+
+    Attributes:
+        model: The fitted model.
+        log_likelihood: That of `model`.
+        evolution: The log-likelihood plus the log prior: first the start's, last that of `model`.
+        converged: Whether the last gain was below `atol`.
+        num_observations: The number of steps that carry evidence.
+    """
+
+    model: Any
+    log_likelihood: float
+    evolution: Array = field(repr=False)
+    converged: bool
+    num_observations: int
+
+    _guess: Any = field(default=None, init=False, repr=False)
+    # The data, for the summary's standard errors. It is not pickled.
+    _source: Any = field(default=None, init=False, repr=False)
+    _redundant: list[list[int]] = field(default_factory=list, init=False, repr=False)
+    _occupancy: list[float] = field(default_factory=list, init=False, repr=False)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.model, self.evolution))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_source": None}
+
+    @property
+    def num_iterations(self) -> int:
+        return len(self.evolution) - 1
+
+    @cached_property
+    def num_parameters(self) -> int | None:
+        """How many are free. None for a Python model that has no `num_parameters` attribute."""
+        count: int | None = getattr(self._guess, "num_parameters", None)
+        if count is not None and isinstance(self._guess, HMM):
+            for regression, terms in zip(
+                reversed(self._guess._regressions()), reversed(self._redundant), strict=False
+            ):
+                ids = regression._pack(regression._ids())[0][..., 1:][..., terms]
+                count -= len(np.unique(ids[ids >= 0]))
+        return count
+
+    def _criterion(self, penalty: float) -> float:
+        return (
+            math.nan
+            if self.num_parameters is None
+            else penalty * self.num_parameters - 2 * self.log_likelihood
+        )
+
+    @property
+    def aic(self) -> float:
+        return self._criterion(2)
+
+    @property
+    def bic(self) -> float:
+        return self._criterion(math.log(self.num_observations))
+
+    def summary(self) -> Summary:
+        """Estimates, standard errors, durations and criteria. Print it, or show it in a notebook."""
+        return summarize(self)

@@ -1,0 +1,146 @@
+"""Choosing the numbers of states and lags."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from .. import _checks
+from .._analysis.report import Report, Section, number
+from .._data.cluster import Cluster
+from .._data.sequences import Sequences
+from .._errors import warn
+from .._inference import score
+from .._parts.regression import column_list
+from .em import with_known_states
+from .fit import fit_settings, read_fit_data, search_and_fit
+from .result import FitResult
+from .template import Description
+
+
+@dataclass(frozen=True, repr=False)
+class Selection:
+    """A table of candidates. Print it, show it in a notebook, or pass `rows` to a DataFrame.
+
+    Attributes:
+        rows: For each candidate, a dict of `num_states`, `num_lags`, `log_likelihood`,
+            `num_observations`, `num_parameters`, `aic`, `bic` and, if it was asked for, `heldout`.
+        fits: The `FitResult` of each.
+        best: The one that the criterion picks.
+        criterion: Its name.
+    """
+
+    rows: list[dict[str, Any]]
+    fits: list[FitResult]
+    best: FitResult
+    criterion: str
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return iter(self.rows)
+
+    def _report(self) -> Report:
+        cells = [
+            ["best" if fit is self.best else "", *(number(value, 2) for value in row.values())]
+            for row, fit in zip(self.rows, self.fits, strict=True)
+        ]
+        return Report(
+            f"Model selection by {self.criterion}", [Section("", ["", *self.rows[0]], cells)], []
+        )
+
+    def __repr__(self) -> str:
+        return str(self._report())
+
+    def _repr_html_(self) -> str:
+        return self._report()._repr_html_()
+
+
+def _training_rows(sequences: Sequences | Cluster, validation: float, num_lags: int) -> Sequences:
+    if isinstance(sequences, Cluster):
+        raise ValueError('criterion="heldout" needs data in memory, not a bag')
+    starts, ends = sequences.layout.starts, sequences.layout.ends
+    count = len(ends) if len(ends) > 1 else int(ends[0])
+    kept = count - max(round(_checks.nonnegative(validation, "validation") * count), 1)
+    if not 0 < validation < 1 or kept < 1:
+        raise ValueError(
+            f"validation must be a share between 0 and 1 that leaves data to fit, got {validation}"
+        )
+    return sequences.select(
+        starts[:kept], ends[:kept] if len(ends) > 1 else np.array([kept]), num_lags
+    )
+
+
+def select(
+    obs: Any,
+    controls: Any = None,
+    *,
+    num_states: Any,
+    num_lags: Any = (0,),
+    criterion: Literal["bic", "aic", "heldout"] = "bic",
+    validation: float = 0.2,
+    seq_ends: Any = None,
+    groups: Any = None,
+    history: Any = None,
+    known_states: Any = None,
+    restarts: Any = "auto",
+    seed: _checks.Seed = 0,
+    **options: Any,
+) -> Selection:
+    """Fit every pair of a number of states and a number of lags, and compare them.
+
+    All candidates are fitted and scored on the same rows: those that have the most lags asked for.
+
+    Args:
+        num_states: The numbers of states to try.
+        num_lags: The numbers of lags to try. `history` must have the largest.
+        criterion: `"bic"`, `"aic"`, or `"heldout"` for the log-likelihood of data that no fit sees.
+        validation: The share held out: the last sequences, or the last rows of a single one.
+        **options: The other keywords of `fit`, except `guess`.
+    """
+    _checks.one_of(criterion, "criterion", ["bic", "aic", "heldout"])
+    sizes = [_checks.whole_number(size, "num_states", 1) for size in column_list(num_states)]
+    lags = [_checks.whole_number(count, "num_lags", 0) for count in column_list(num_lags)]
+    if not sizes or not lags:
+        raise ValueError("num_states and num_lags must each hold at least one number")
+    widest = Description(
+        num_lags=max(lags),
+        **{name: options.pop(name) for name in Description._fields if name in options},
+    )
+    source = read_fit_data(widest, obs, controls, seq_ends, groups, history)
+    source.require_lags(max(lags))
+    if known_states is not None:
+        source = with_known_states(source, known_states, min(sizes))
+    training = _training_rows(source, validation, max(lags)) if criterion == "heldout" else source
+
+    rows, fits, caught = [], [], []
+    for size, count in ((size, count) for count in lags for size in sizes):
+        with warnings.catch_warnings(record=True) as own:
+            warnings.simplefilter("always")
+            description = widest._replace(num_states=size, num_lags=count)
+            fit = search_and_fit(
+                description, training, fit_settings(training, **options), restarts, seed, source
+            )
+        names = ("log_likelihood", "num_observations", "num_parameters", "aic", "bic")
+        row = {
+            "num_states": size,
+            "num_lags": count,
+            **{name: getattr(fit, name) for name in names},
+        }
+        if criterion == "heldout":
+            row["heldout"] = source.map(score, fit.model)[0][0] - fit.log_likelihood
+        rows.append(row)
+        fits.append(fit)
+        caught.append(own)
+    best = int(
+        np.argmin([-row["heldout"] if criterion == "heldout" else row[criterion] for row in rows])
+    )
+    # A candidate with too many states is expected to be odd; only the winner's troubles matter.
+    for warning in caught[best]:
+        warn(str(warning.message), warning.category)
+    return Selection(rows, fits, fits[best], criterion)

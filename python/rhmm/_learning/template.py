@@ -1,0 +1,286 @@
+"""The model that `fit`'s arguments describe, with parameters that every start will replace."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _checks
+from .._checks import Array
+from .._data.cluster import Cluster
+from .._data.sequences import Sequences, Shape
+from .._models.hmm import HMM
+from .._parts import glm
+from .._parts.combined import IndependentEmissions
+from .._parts.constraints import as_mapping
+from .._parts.emissions import Family
+from .._parts.gaussian import GaussianEmissions, StudentTEmissions
+from .._parts.logit import LogitTransitions
+from .._parts.prior import MatrixNormalInverseWishart
+from .._parts.regression import Regression, column_list, column_positions
+
+FAMILIES: dict[str, Any] = {
+    "gaussian": GaussianEmissions,
+    "student_t": StudentTEmissions,
+    **{kind._family: kind for kind in glm.GLMEmissions.__subclasses__()},
+}
+MAX_STATES = 1024
+MAX_CATEGORIES = 65536
+# The most regressors and outputs that one regression may have between them.
+MAX_WIDTH = 4096
+STAY = 0.8
+
+
+class Description(NamedTuple):
+    """The arguments of `fit` that describe a model, with their defaults."""
+
+    num_states: Any = None
+    num_lags: Any = 0
+    family: Any = "gaussian"
+    covariance: Any = "full"
+    intercept: Any = True
+    shared: Any = ()
+    fixed: Any = ()
+    prior: Any = None
+    emission_columns: Any = None
+    transition_columns: Any = ()
+    init: Any = "auto"
+    stickiness: Any = 0.0
+
+
+def _column_maxima(sequences: Sequences) -> Array:
+    assert sequences.obs is not None
+    return np.asarray(
+        np.fmax.reduce([np.fmax.reduce(block, axis=0) for block in sequences.obs.for_core()]),
+        dtype=float,
+    )
+
+
+def _num_categories(source: Sequences | Cluster, column: int) -> int:
+    largest = np.fmax.reduce([maxima[column] for maxima in source.map(_column_maxima)])
+    if largest >= MAX_CATEGORIES:
+        raise ValueError(
+            f"obs has the category {largest:g} in column {column}; categories must be numbered from 0 to {MAX_CATEGORIES - 1}"
+        )
+    return int(np.fmax(largest, 1)) + 1
+
+
+def _split_outputs(family: Any, width: int) -> list[tuple[Any, slice]]:
+    """The class of each part, and its columns."""
+    names = [family] if isinstance(family, str) else list(family)
+    for name in names:
+        _checks.one_of(name, "family", FAMILIES)
+    if isinstance(family, str) and (family != "categorical" or width == 1):
+        return [(FAMILIES[family], slice(0, width))]
+    names = names * width if isinstance(family, str) else names
+    if len(names) != width:
+        raise ValueError(
+            f"family must name one family for each of the {width} outputs, got {len(names)}"
+        )
+    return [(FAMILIES[name], slice(column, column + 1)) for column, name in enumerate(names)]
+
+
+def _plain_arrays(
+    kind: Any, width: int, num_rows: int, description: Description
+) -> dict[str, Array]:
+    """One state's parameters as they are when fixed: no level, unit spread."""
+    arrays = {"biases": np.zeros(num_rows)}
+    if issubclass(kind, GaussianEmissions):
+        arrays["covariances"] = {
+            "full": np.eye(width),
+            "diag": np.ones(width),
+            "spherical": np.array(1.0),
+        }[description.covariance]
+        if description.num_lags:
+            arrays["lag_weights"] = np.zeros((width, width * description.num_lags))
+        return arrays | ({"dofs": np.array(5.0)} if kind is StudentTEmissions else {})
+    return arrays | {name: np.ones(width) for name in kind._extras}
+
+
+def _typical_arrays(kind: Any, obs: Array, description: Description) -> dict[str, Array]:
+    """One state's parameters at the scale of the data."""
+    if kind is glm.CategoricalEmissions:
+        return {}
+    if not issubclass(kind, GaussianEmissions):
+        return {"biases": kind._typical_biases(obs)}
+    centres = np.nanmedian(obs, axis=0)
+    variances = np.nanmean((obs - centres) ** 2, axis=0)
+    variances = np.where(variances > 0, np.clip(variances, 1e-290, 1e290), 1.0)
+    return {
+        "biases": centres,
+        "covariances": {
+            "full": np.diag(variances),
+            "diag": variances,
+            "spherical": variances.mean(),
+        }[description.covariance],
+    }
+
+
+def _constraints(
+    constraint: Any, argument: str, parts: dict[str, Regression], shape: Shape
+) -> dict[str, dict[str, Any]]:
+    """For each part's path, and for the model itself under "", a mask for each parameter."""
+    masks: dict[str, dict[str, Any]] = {path: {} for path in ("", *parts)}
+    for key, mask in as_mapping(constraint, argument).items():
+        matches: list[tuple[str, str, Any]] = (
+            [("", key, mask)] if argument == "fixed" and key in ("init", "trans") else []
+        )
+        for path, part in parts.items():
+            is_emission = path != "trans"
+            for name in part._present(part._arrays()):
+                if key == f"{path}.{name}" or (is_emission and key in (name, f"emissions.{name}")):
+                    matches.append((path, name, mask))
+        if not matches and key in (shape.control_names or ()):
+            column = (shape.control_names or ()).index(key)
+            readers = [
+                path for path, part in parts.items() if column in part._control_positions(shape)
+            ]
+            for path in [path for path in readers if path != "trans"] or readers:
+                chosen = np.equal(parts[path]._control_positions(shape), column)
+                matches.append(
+                    (path, "control_weights", np.logical_and(np.asarray(mask)[..., None], chosen))
+                )
+        if not matches:
+            names = dict.fromkeys(
+                name if path != "trans" else f"trans.{name}"
+                for path, part in parts.items()
+                for name in part._present(part._arrays())
+            )
+            raise ValueError(
+                f"{argument} names {key!r}, which is none of {[*names, *(shape.control_names or ())]}"
+            )
+        for path, name, own in matches:
+            masks[path][name] = masks[path][name] | own if name in masks[path] else own
+    return masks
+
+
+def _plainest(masks: dict[str, Any]) -> Any:
+    return tuple(masks) if all(mask is True for mask in masks.values()) else masks
+
+
+def _columns(description: Description, shape: Shape) -> tuple[list[int], list[int]]:
+    """The positions of the controls that emissions read, and of those that transitions read."""
+    moving = column_positions(
+        column_list(description.transition_columns), shape, "transition_columns"
+    )
+    if description.emission_columns is None:
+        return [column for column in range(shape.num_controls or 0) if column not in moving], moving
+    return column_positions(
+        column_list(description.emission_columns), shape, "emission_columns"
+    ), moving
+
+
+def _weights(columns: list[int], shape: Shape, *leading: int) -> dict[str, Any]:
+    if not columns:
+        return {}
+    names: tuple[Hashable, ...] = shape.control_names or ()
+    named = [
+        names[column] if names and isinstance(names[column], str) else column for column in columns
+    ]
+    return {
+        "control_weights": np.zeros((*leading, len(columns))),
+        "columns": None if columns == list(range(shape.num_controls or 0)) else named,
+    }
+
+
+def _require_sound(description: Description, source: Sequences | Cluster) -> None:
+    if description.num_states is None:
+        raise TypeError("fit needs num_states, or a guess")
+    _checks.whole_number(description.num_states, "num_states", 1, MAX_STATES)
+    if description.num_states > source.num_rows:
+        raise ValueError(
+            f"num_states must be at most the number of rows, {source.num_rows}; got {description.num_states}"
+        )
+    _checks.one_of(description.covariance, "covariance", ["full", "diag", "spherical"])
+    _checks.one_of(description.init, "init", ["auto", "stationary", "free"])
+    if _checks.nonnegative(description.stickiness, "stickiness") and column_list(
+        description.transition_columns
+    ):
+        raise ValueError(
+            "stickiness is a prior on a constant matrix, and cannot go with transition_columns"
+        )
+    width = (source.shape.num_outputs or 0) * (1 + description.num_lags) + (
+        source.shape.num_controls or 0
+    )
+    if width > MAX_WIDTH:
+        raise ValueError(
+            f"outputs, lagged outputs and controls may number {MAX_WIDTH} together, got {width}"
+        )
+
+
+def build_template(
+    description: Description, source: Sequences | Cluster, whole: Sequences | Cluster, obs: Array
+) -> HMM:
+    """`whole` gives the categories, and `obs`, some `(n, D)` rows of `source`, gives the scale."""
+    _require_sound(description, source)
+    size, shape = description.num_states, source.shape
+    emitting, moving = _columns(description, shape)
+    sticky = STAY * np.eye(size) + (1 - STAY) / size
+    parts: dict[str, Regression] = {}
+    if moving:
+        parts["trans"] = LogitTransitions(
+            np.log(sticky / sticky[:, :1]), **_weights(moving, shape, size, size)
+        )
+    split, typical = _split_outputs(description.family, obs.shape[1]), {}
+    for index, (kind, columns) in enumerate(split):
+        path, width = (
+            f"emissions.{index}" if len(split) > 1 else "emissions",
+            columns.stop - columns.start,
+        )
+        num_rows = (
+            _num_categories(whole, columns.start) if kind is glm.CategoricalEmissions else width
+        )
+        arrays = _plain_arrays(kind, width, num_rows, description)
+        parts[path] = kind(
+            **{name: np.repeat(array[None], size, 0) for name, array in arrays.items()},
+            **_weights(emitting, shape, size, num_rows),
+        )
+        with np.errstate(all="ignore"):
+            typical[path] = _typical_arrays(kind, obs[:, columns], description)
+    if description.num_lags and not any(part._num_lagged for part in parts.values()):
+        raise ValueError(
+            "num_lags needs a Gaussian or Student's t output; for other families, pass lagged outputs as controls"
+        )
+    is_wishart = isinstance(description.prior, MatrixNormalInverseWishart)
+    if is_wishart and not any(isinstance(part, GaussianEmissions) for part in parts.values()):
+        raise TypeError("prior must be a ridge strength, since no output is Gaussian")
+
+    fixed, shared = (
+        _constraints(getattr(description, name), name, parts, shape) for name in ("fixed", "shared")
+    )
+    for path, part in parts.items():
+        if isinstance(part, Family) and not description.intercept:
+            fixed[path]["biases"] = True
+        arguments = {name: value for name, value in part._arguments().items() if name[0] != "_"}
+        for name, values in typical.get(path, {}).items():
+            if name not in fixed[path] and np.isfinite(values).all():
+                arguments[name] = np.broadcast_to(values, arguments[name].shape)
+        if path == "trans" and "biases" in shared[path]:
+            arguments["biases"] = np.zeros((size, size))
+        takes_prior = isinstance(part, GaussianEmissions if is_wishart else Family)
+        arguments.update(
+            fixed=_plainest(fixed[path]),
+            shared=_plainest(shared[path]),
+            prior=description.prior if takes_prior else None,
+        )
+        parts[path] = type(part)(**arguments)
+
+    trans, families = (
+        parts.pop("trans", sticky),
+        [part for part in parts.values() if isinstance(part, Family)],
+    )
+    is_stationary = description.init == "stationary" or (
+        description.init == "auto" and source.num_sequences == 1
+    )
+    return HMM(
+        "stationary" if is_stationary else np.full(size, 1 / size),
+        trans,
+        families[0] if len(families) == 1 else IndependentEmissions(families),
+        fixed=_plainest(fixed[""]),
+        init_prior=np.full(size, 1 + 1 / size)
+        if description.init == "auto" and not is_stationary
+        else None,
+        trans_prior=1 + description.stickiness * np.eye(size) if description.stickiness else None,
+    )

@@ -1,0 +1,1 @@
+"""Whole models, built in or written in Python, and how they reach the core."""

@@ -1,0 +1,227 @@
+"""Calling the user's Python code, by block or by row, and checking what comes back."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _checks
+from .._checks import Array
+from .._data.sequences import Sequences, missing_rows
+from .._errors import HookResultError
+
+
+class Block(NamedTuple):
+    """What hooks get for some rows. Any of it may be None."""
+
+    obs: Any
+    controls: Any
+    history: Any
+
+    def take(self, rows: Any) -> Block:
+        return Block(*(None if array is None else array[rows] for array in self))
+
+    def lags(self, num_lags: int) -> dict[str, Any]:
+        """The keyword that a hook with that many lags gets."""
+        return {"history": self.history[..., -num_lags:, :]} if num_lags else {}
+
+
+def controls_of(sequences: Sequences) -> Any:
+    return None if sequences.controls is None else sequences.controls.joined()
+
+
+def whole_block(sequences: Sequences, num_lags: int) -> Block:
+    assert sequences.obs is not None
+    history = sequences.lags(num_lags, np.arange(sequences.num_rows)) if num_lags else None
+    return Block(sequences.obs.joined(), controls_of(sequences), history)
+
+
+def evidence(sequences: Sequences, num_lags: int, *, needs_obs: bool = True) -> tuple[Block, Any]:
+    """The rows that carry evidence, and an index of them."""
+    block = whole_block(sequences, num_lags)
+    lacking = missing_rows(block.obs, np.all) & needs_obs
+    for regressors in block[1:]:
+        if regressors is not None:
+            lacking |= missing_rows(regressors)
+    rows = np.flatnonzero(~lacking) if lacking.any() else slice(None)
+    return block.take(rows), rows
+
+
+def takes(method: Callable[..., Any], argument: str | None = None) -> bool:
+    """Whether a bound method has that parameter or, if none is named, any."""
+    parameters = inspect.signature(method).parameters
+    return bool(parameters) if argument is None else argument in parameters
+
+
+def call(method: Callable[..., Any], controls: Any, **lags: Any) -> Any:
+    """Call a hook whose `controls` parameter is optional."""
+    return method(controls, **lags) if takes(method) else method()
+
+
+def is_discrete(law: Any) -> bool:
+    """SciPy's newer distributions all have both methods, so their class has to tell."""
+    return hasattr(law, "logpmf") and (
+        not hasattr(law, "logpdf") or any("Discrete" in kind.__name__ for kind in type(law).__mro__)
+    )
+
+
+def log_density(law: Any, obs: Any) -> Any:
+    if not is_discrete(law) and not hasattr(law, "logpdf"):
+        raise TypeError(
+            f"obs_distributions must return objects with logpdf or logpmf, got {type(law).__name__}"
+        )
+    return law.logpmf(obs) if is_discrete(law) else law.logpdf(obs)
+
+
+def _numbers(result: Any, name: str) -> Array:
+    array = np.asarray(result.toarray() if hasattr(result, "toarray") else result)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(
+            f"{name} must return real numbers, got {type(result).__name__} of {array.dtype}"
+        )
+    return array.astype(np.float64, copy=False)
+
+
+def _wrong_shape(name: str, expected: str, array: Array) -> ValueError:
+    return ValueError(
+        f"{name} must return shape {expected}, got {array.shape}. "
+        "If it is written for one row at a time, set the class attribute vectorized = False"
+    )
+
+
+def _verify(name: str, function: Callable[[Block], Any], block: Block, results: Array) -> None:
+    """Refuse a hook that mixes rows up, as one written for a single row may do silently."""
+    is_single = any(array is not None and array.dtype == np.float32 for array in block)
+    tolerance = 1e-3 if is_single else 1e-6
+    for row in sorted(
+        {0, 1, len(results) // 2, len(results) - 1}
+        & set(range(len(results) if len(results) > 1 else 0))
+    ):
+        alone = function(block.take(slice(row, row + 1)))
+        if not np.allclose(alone[0], results[row], rtol=tolerance, atol=tolerance, equal_nan=True):
+            raise ValueError(
+                f"{name} answers differently for a block of rows than for its row {row} alone. "
+                "Make it broadcast over the first axis, or set the class attribute vectorized = False"
+            )
+
+
+def per_row(
+    name: str, hooks: Callable[[Block], list[Any]], block: Block, *, vectorized: bool, verify: bool
+) -> Array:
+    """`(n, len(hooks(...)))` from hooks that each give one number for a row."""
+
+    def on_block(block: Block, count: int) -> Array:
+        results = [_numbers(result, name) for result in hooks(block)]
+        for result in results:
+            if result.size != count or result.shape[:1] not in ((), (count,), (1,)):
+                raise _wrong_shape(name, f"({count},)", result)
+        return np.array([result.reshape(count) for result in results]).T
+
+    count = len(block.obs)
+    if not vectorized:
+        return np.concatenate([on_block(block.take(row), 1) for row in range(count)])
+    results = on_block(block, count)
+    if verify:
+        _verify(name, lambda row: on_block(row, 1), block, results)
+    return results
+
+
+def checked_densities(name: str, densities: Array, rows: Any, sequences: Sequences) -> Array:
+    if not densities.max(initial=0.0) < np.inf:
+        at, column = np.argwhere(~(densities < np.inf))[0]
+        where = sequences.layout.name_row(np.arange(sequences.num_rows)[rows][at])
+        raise HookResultError(
+            f"{name} returned {densities[at, column]} for {where}; expected a log density"
+        )
+    return densities
+
+
+def laws(
+    name: str,
+    hook: Callable[[Any], Any],
+    controls: Any,
+    axes: int,
+    *,
+    vectorized: bool,
+    verify: bool,
+) -> Array:
+    """Probabilities with `axes` axes, with one more in front if they vary with the controls."""
+
+    def on_block(block: Block) -> Array:
+        result, count = _numbers(hook(block.controls), name), len(block.controls)
+        if result.ndim != axes and result.shape[: result.ndim - axes] != (count,):
+            own = "K, K" if axes == 2 else "K"
+            raise _wrong_shape(name, f"({own}) or ({count}, {own})", result)
+        return result
+
+    if controls is None:
+        return _numbers(hook(None), name)
+    if not vectorized:
+        results = np.array([_numbers(hook(row), name) for row in controls])
+        return results[0] if (results == results[0]).all() else results
+    block = Block(None, controls, None)
+    results = on_block(block)
+    if verify:
+        own = results.shape[results.ndim - axes :]
+        _verify(
+            name,
+            lambda row: on_block(row).reshape(1, *own),
+            block,
+            np.broadcast_to(results, (len(controls), *own)),
+        )
+    return results
+
+
+def checked_laws(name: str, results: Array, *shapes: tuple[int | str, ...]) -> Array:
+    _checks.require_shape(results, f"the result of {name}", *shapes)
+    try:
+        return _checks.probabilities(results, f"{name}()", *shapes)
+    except ValueError as error:
+        raise HookResultError(str(error)) from None
+
+
+def draws(
+    name: str, hook: Callable[[Block], Any], block: Block, count: int, *, vectorized: bool
+) -> Array:
+    """`count` rows from a sampling hook. With no controls or lags it gives one row a call."""
+    if vectorized and (block.controls is not None or block.history is not None):
+        result = np.asarray(hook(block))
+        if count == 1 and result.shape[:1] != (1,):
+            return result[None]  # SciPy drops the axis of a single draw
+        if result.shape[:1] != (count,):
+            raise _wrong_shape(name, f"({count},) or ({count}, D)", result)
+        return result
+    return np.array([hook(block.take(row)) for row in range(count)])
+
+
+def draw_from(
+    name: str,
+    law_of: Callable[[Block], Any],
+    block: Block,
+    count: int,
+    rng: np.random.Generator,
+    *,
+    vectorized: bool,
+) -> Array:
+    """`count` rows from SciPy distributions, or from any with `sample(rng=...)`."""
+
+    def draw(block: Block) -> Any:
+        law = law_of(block)
+        return law.rvs(random_state=rng) if hasattr(law, "rvs") else law.sample(rng=rng)
+
+    if vectorized and count > 1:
+        law = law_of(block)
+        if hasattr(law, "rvs"):
+            # One draw shows whether the law is one row's or already a block's.
+            one = np.shape(draw(block.take(slice(1))))
+            whole = np.asarray(law.rvs(random_state=rng))
+            return (
+                whole if whole.shape != one else np.asarray(law.rvs(size=count, random_state=rng))
+            )
+        vectorized = np.shape(draw(block.take(slice(1)))) != np.shape(draw(block))
+        if not vectorized:
+            return np.array([law.sample(rng=rng) for _ in range(count)])
+    return draws(name, draw, block, count, vectorized=vectorized)

@@ -1,0 +1,1 @@
+"""The pieces of a model. Each holds the parameters of all states."""

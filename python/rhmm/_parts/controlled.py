@@ -1,0 +1,195 @@
+"""Emissions written one state at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _checks
+from .._checks import Array
+from .._data.arguments import Wanted, prepare
+from .emissions import Emissions, Family
+from .frozen import Frozen, overrides
+from .gaussian import GaussianEmissions
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class ControlledEmission:
+    """One state's law of the outputs given the controls. Subclass it to write your own.
+
+    Hooks get a block of n rows, with the rank and dtype that the user passed. Rows that carry no
+    evidence never reach them.
+
+    Attributes:
+        vectorized: If false, `logpdf` and `sample` get one row at a time.
+        num_lags: If above 0, every hook also gets `history=`, `(n, L, D)`.
+        num_parameters: Optional. The number of free parameters, for AIC and BIC.
+    """
+
+    vectorized: bool = True
+    num_lags: int = 0
+
+    def logpdf(self, obs: Any, controls: Any) -> Any:
+        """`(n,)` log densities."""
+        raise NotImplementedError(f"{type(self).__name__} must define logpdf(obs, controls)")
+
+    def sample(self, rng: np.random.Generator, controls: Any) -> Any:
+        """`(n,)` or `(n, D)` draws."""
+        raise NotImplementedError(
+            f"{type(self).__name__} must define sample(rng, controls) to be sampled"
+        )
+
+    def fit(self, obs: Any, controls: Any, weights: Any) -> ControlledEmission:
+        """The emission that maximises `weights @ logpdf`. It is called on a private copy."""
+        raise NotImplementedError(
+            f"{type(self).__name__} must define fit(obs, controls, weights) to be fitted"
+        )
+
+
+class LinearGaussian(Frozen, ControlledEmission):
+    """Normal with the mean `weights @ u + bias`. A list of them runs wholly in the core.
+
+    Args:
+        weights: `(D, M)`. For a scalar output, `(M,)` or a number.
+        bias: `(D,)`, or a number.
+        covariance: `(D, D)`, or a variance.
+    """
+
+    weights: Array
+    bias: Array
+    covariance: Array
+    _factor: Array | None
+
+    def __init__(
+        self,
+        *,
+        weights: ArrayLike,
+        bias: ArrayLike,
+        covariance: ArrayLike,
+        _factor: Array | None = None,
+    ) -> None:
+        slopes, offset, spread = (
+            _checks.floats(v, n)
+            for v, n in ((weights, "weights"), (bias, "bias"), (covariance, "covariance"))
+        )
+        _checks.require_shape(offset, "bias", (), ("D",))
+        _checks.require_shape(
+            slopes, "weights", (*offset.shape, "M"), *([] if offset.ndim else [()])
+        )
+        _checks.require_shape(spread, "covariance", offset.shape * 2)
+        if _factor is None:
+            _checks.cholesky(_checks.symmetric(np.atleast_2d(spread), "covariance"), "covariance")
+        self._set(weights=slopes, bias=offset, covariance=spread, _factor=_factor)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "covariance":
+            vars(self)["_factor"] = None
+
+    @property
+    def num_parameters(self) -> int:
+        return self._alone()._families()[0]._num_parameters()
+
+    def _arguments(self) -> dict[str, Any]:
+        return {
+            "weights": self.weights,
+            "bias": self.bias,
+            "covariance": self.covariance,
+            "_factor": self._factor,
+        }
+
+    def _alone(self) -> LinearGaussians:
+        return self._cached("alone", lambda: LinearGaussians([self]))
+
+    def mean(self, controls: Any) -> Any:
+        return self._alone().distribution(0, controls).mean()
+
+    def logpdf(self, obs: Any, controls: Any) -> Any:
+        return self._alone().distribution(0, controls).logpdf(obs)
+
+    def sample(self, rng: np.random.Generator, controls: Any) -> Any:
+        return self._alone().distribution(0, controls).sample(rng)
+
+    def fit(self, obs: Any, controls: Any, weights: Any) -> LinearGaussian:
+        sequences = prepare(Wanted(), obs, controls)
+        return self._alone()._fitted(sequences, sequences.rows_of(weights, "weights")).items[0]
+
+
+def stack(items: Sequence[LinearGaussian]) -> dict[str, Any]:
+    """The arrays of all states, by the names that `GaussianEmissions` has for them."""
+    bias_shape = np.shape(items[0].bias)
+    weights = [np.reshape(item.weights, (*np.shape(item.bias), -1)) for item in items]
+    for index, own in enumerate(weights):
+        _checks.require_shape(own, f"the weights of emission {index}", weights[0].shape)
+    factors: list[Any] = [item._factor for item in items]
+    return {
+        "biases": np.reshape([item.bias for item in items], (len(items), *bias_shape)),
+        "covariances": np.array([item.covariance for item in items]),
+        "control_weights": np.array(weights),
+        "_factors": None if any(factor is None for factor in factors) else np.array(factors),
+    }
+
+
+class LinearGaussians(Emissions):
+    """A list of `LinearGaussian`, as the one regression that it is."""
+
+    items: tuple[LinearGaussian, ...]
+    _stacked: GaussianEmissions
+
+    def __init__(self, items: Sequence[LinearGaussian]) -> None:
+        stacked = GaussianEmissions(**stack(items))
+        self._set(items=tuple(items), _stacked=stacked, _is_scalar=stacked._is_scalar)
+
+    @staticmethod
+    def can_hold(items: Sequence[Any]) -> bool:
+        return all(
+            isinstance(item, LinearGaussian)
+            and not overrides(type(item), "logpdf", "sample", "fit")
+            for item in items
+        )
+
+    @property
+    def num_states(self) -> int:
+        return len(self.items)
+
+    @property
+    def num_outputs(self) -> int:
+        return self._stacked.num_outputs
+
+    def _families(self) -> list[Family]:
+        return [self._stacked]
+
+    def _of_state(self, state: int, arrays: dict[str, Array]) -> dict[str, Array]:
+        return {
+            "weights": arrays["control_weights"][state].reshape(
+                np.shape(self.items[state].weights)
+            ),
+            "bias": arrays["biases"][state, ...],
+            "covariance": arrays["covariances"][state, ...],
+        }
+
+    def _with_families(self, families: list[Any]) -> Self:
+        arrays = families[0]._arrays()
+        items = [
+            item._replace(**self._of_state(k, arrays), _factor=arrays["_factors"][k])
+            for k, item in enumerate(self.items)
+        ]
+        return self._replace(items=tuple(items), _stacked=families[0])
+
+    def _permuted(self, order: Array) -> Self:
+        return self._replace(
+            items=tuple(self.items[state] for state in order),
+            _stacked=self._stacked._permuted(order),
+        )
+
+    def _paths(self, arrays: list[dict[str, Any]]) -> dict[str, Any]:
+        return {
+            f"{k}.{name}": array
+            for k in range(self.num_states)
+            for name, array in self._of_state(k, arrays[0]).items()
+        }

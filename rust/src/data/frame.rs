@@ -1,0 +1,191 @@
+//! Up to eight segments, checked and laid side by side in lanes.
+
+use std::ops::Range;
+
+use super::{Block, Data, Segment, Source, Support};
+use crate::error::{Error, Result};
+use crate::simd::*;
+
+/// Rows are copied in runs this long, so that wide rows are read from cache for each column.
+const LOAD_RUN: usize = 128;
+
+/// Every column has `num_lags` rows before step 0, so a lag is only an offset into `values`.
+#[derive(Default)]
+pub struct Frame {
+    pub segments: Vec<Segment>,
+    /// The longest segment's length.
+    pub len: usize,
+    /// Missing values, and steps past a segment's end, hold a placeholder.
+    pub values: Vec<Lanes>,
+    /// The lanes where each value is missing. Laid out like `values`.
+    pub missing: Vec<u8>,
+    /// The lanes whose segment reaches each step, with zeros after the last.
+    pub live: Vec<u8>,
+    /// The lanes that begin a sequence, and so have no move into step 0.
+    pub starting: u8,
+    /// For each table, whether a value is missing from the segments' own rows.
+    pub has_gaps: [bool; Source::ALL.len()],
+    /// The steps before this one may lack a lag even without gaps.
+    pub complete_from: usize,
+    pub required_lags: usize,
+    num_lags: usize,
+    stride: usize,
+    first_columns: [usize; Source::ALL.len()],
+}
+
+impl Frame {
+    /// Where step 0 of a column lies in `values` and `missing`.
+    #[inline(always)]
+    pub fn offset(&self, source: Source, column: usize) -> usize {
+        (self.first_columns[source as usize] + column) * self.stride + self.num_lags
+    }
+
+    #[inline(always)]
+    pub fn column(&self, source: Source, column: usize, steps: Range<usize>) -> &[Lanes] {
+        &self.values[self.offset(source, column)..][steps]
+    }
+
+    /// The lanes whose segment has this property.
+    pub fn lanes_where(&self, property: impl Fn(&Segment) -> bool) -> u8 {
+        self.segments.iter().rev().fold(0, |bits, segment| bits << 1 | u8::from(property(segment)))
+    }
+
+    /// `supports` are those of the columns of `obs`.
+    pub fn load(
+        &mut self,
+        data: &Data,
+        segments: &[Segment],
+        num_lags: usize,
+        supports: &[Support],
+    ) -> Result<()> {
+        self.lay_out(data, segments, num_lags.max(data.required_lags));
+        for source in Source::ALL.into_iter().filter(|&source| data.table(source).width() > 0) {
+            let support = |column: usize| match source {
+                Source::Obs => supports.get(column).copied().unwrap_or(Support::Real),
+                Source::Densities => Support::LogDensity,
+                _ => Support::Real,
+            };
+            vectorized!(s => {
+                self.copy(data, source, support);
+                for column in 0..data.table(source).width() {
+                    self.check(s, source, column, support(column))?;
+                }
+                Ok::<_, Error>(())
+            })?;
+        }
+        self.load_lags(data)
+    }
+
+    fn lay_out(&mut self, data: &Data, segments: &[Segment], num_lags: usize) {
+        self.segments.clear();
+        self.segments.extend_from_slice(segments);
+        self.len = segments.iter().map(|segment| segment.len).max().unwrap_or(0);
+        self.starting = self.lanes_where(|segment| segment.step == 0 && !data.resumed);
+        (self.num_lags, self.required_lags) = (num_lags, data.required_lags);
+        self.stride = (num_lags + self.len + STEP_TILE) | 1;
+        let mut num_columns = 0;
+        for source in Source::ALL {
+            self.first_columns[source as usize] = num_columns;
+            num_columns += data.table(source).width();
+        }
+        sized_to(&mut self.values, num_columns * self.stride);
+        sized_to(&mut self.missing, num_columns * self.stride).fill(0);
+        let live = sized_to(&mut self.live, self.stride);
+        live.fill(0);
+        for (lane, segment) in segments.iter().enumerate() {
+            live[segment.len - 1] |= 1 << lane;
+        }
+        for t in (0..self.len).rev() {
+            live[t] |= live[t + 1];
+        }
+        (self.has_gaps, self.complete_from) = Default::default();
+    }
+
+    #[inline(always)]
+    fn copy(&mut self, data: &Data, source: Source, support: impl Fn(usize) -> Support) {
+        let (table, last) = (data.table(source), self.segments.len() - 1);
+        let from: [(&Block, usize); LANES] =
+            std::array::from_fn(|lane| table.locate(self.segments[lane.min(last)].row));
+        let shared = self.live[..self.len].partition_point(|&live| live == ALL_LANES);
+        for run in chunks(shared, LOAD_RUN) {
+            for column in 0..table.width() {
+                let at = self.offset(source, column);
+                Block::load(&from, run.start, column, &mut self.values[at..][run.clone()]);
+            }
+        }
+        for column in 0..table.width() {
+            let at = self.offset(source, column);
+            let values = &mut self.values[at..][shared..self.len + STEP_TILE];
+            values.fill(Lanes([support(column).placeholder(); LANES]));
+            for (lane, (segment, (block, row))) in self.segments.iter().zip(from).enumerate() {
+                if segment.len > shared {
+                    block.load_lane(
+                        row + shared,
+                        column,
+                        lane,
+                        &mut values[..segment.len - shared],
+                    );
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn check<S: Simd>(
+        &mut self,
+        s: S,
+        source: Source,
+        column: usize,
+        support: Support,
+    ) -> Result<()> {
+        let at = self.offset(source, column);
+        let values = &mut self.values[at..at + self.len];
+        let mut clean = Mask::splat(s, true);
+        for value in values.iter() {
+            clean &= support.contains(value.load(s));
+        }
+        if clean.all_true() {
+            return Ok(());
+        }
+        self.has_gaps[source as usize] = true;
+        for (t, value) in values.iter_mut().enumerate() {
+            let missing = value.load(s).is_nan();
+            let bad = !(missing | support.contains(value.load(s))).to_bitmask() as u8;
+            if let Some(lane) = lanes_of(bad).next() {
+                let row = self.segments[lane].row + t;
+                return Err(support.refuse(source, row, column, value.0[lane]));
+            }
+            self.missing[at + t] = missing.to_bitmask() as u8;
+            value.store_where(missing, splat(s, support.placeholder()));
+        }
+        Ok(())
+    }
+
+    fn load_lags(&mut self, data: &Data) -> Result<()> {
+        for back in 1..=self.num_lags {
+            for column in 0..data.table(Source::Obs).width() {
+                let at = self.offset(Source::Obs, column) - back;
+                self.values[at] = Lanes::ZERO;
+                for (lane, segment) in self.segments.iter().enumerate() {
+                    let value = data.lag(segment.sequence, segment.step, back, column);
+                    if value.is_nan() {
+                        self.missing[at] |= 1 << lane;
+                        self.complete_from = self.num_lags;
+                    } else if value.is_infinite() {
+                        let row = segment.row.saturating_sub(back);
+                        return Err(Support::Real.refuse(Source::Obs, row, column, value));
+                    } else {
+                        self.values[at].0[lane] = value;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Support {
+    fn refuse(self, source: Source, row: usize, column: usize, value: f64) -> Error {
+        Error::Value { argument: source.name(), row, column, value, expected: self.describe() }
+    }
+}

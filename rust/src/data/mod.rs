@@ -1,0 +1,90 @@
+//! Sequences where the caller keeps them, and how they get into lanes.
+
+mod frame;
+mod plan;
+mod scan;
+mod sink;
+mod support;
+mod table;
+
+pub use frame::Frame;
+pub use plan::{Plan, Segment};
+pub use scan::{CostlyGap, Units, costly_gap, units};
+pub use sink::Sink;
+pub use support::Support;
+pub use table::{Block, Strided, Table};
+
+/// The tables that have a row for each step. Any of them may have no columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Obs,
+    Controls,
+    /// Log densities for each state, in place of the emissions' own.
+    Densities,
+    /// The matrix of the move into each step, by rows.
+    Moves,
+    /// The state of each step, or -1.
+    Known,
+    /// Posterior probabilities from elsewhere.
+    Weights,
+}
+
+impl Source {
+    pub const ALL: [Self; 6] =
+        [Self::Obs, Self::Controls, Self::Densities, Self::Moves, Self::Known, Self::Weights];
+
+    pub fn name(self) -> &'static str {
+        ["obs", "controls", "densities", "moves", "known_states", "posterior"][self as usize]
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Data<'a> {
+    /// Cumulative lengths. No sequence is empty, and none spans two blocks of a table.
+    pub ends: &'a [usize],
+    pub tables: [Table<'a>; Source::ALL.len()],
+    /// For each sequence, the rows of `obs` before it, end to end.
+    pub history: Option<Strided<'a, f64>>,
+    /// For each sequence, the log law of its first step, in place of the model's.
+    pub starts: Option<Strided<'a, f64>>,
+    /// Whether `starts` is the law of the step before the first instead.
+    pub resumed: bool,
+    /// Rows that lack this many lags carry no evidence, even if the model reads fewer.
+    pub required_lags: usize,
+}
+
+impl<'a> Data<'a> {
+    pub fn new(ends: &'a [usize]) -> Self {
+        Self { ends, ..Self::default() }
+    }
+
+    pub fn with(mut self, source: Source, table: Table<'a>) -> Self {
+        self.tables[source as usize] = table;
+        self
+    }
+
+    pub fn table(&self, source: Source) -> &Table<'a> {
+        &self.tables[source as usize]
+    }
+
+    pub fn num_rows(&self) -> usize {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    pub fn rows_of(&self, sequence: usize) -> std::ops::Range<usize> {
+        sequence.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[sequence]
+    }
+
+    /// Output `column`, `back` rows before `step`. NaN where there is no history.
+    pub fn lag(&self, sequence: usize, step: usize, back: usize, column: usize) -> f64 {
+        let obs = self.table(Source::Obs);
+        if back <= step {
+            return obs.get(self.rows_of(sequence).start + step - back, column);
+        }
+        let from_history = |history: &Strided<f64>| {
+            let row = history.num_columns().checked_sub((back - step) * obs.width())?;
+            Some(history.get(sequence, row + column))
+        };
+        self.history.as_ref().and_then(from_history).unwrap_or(f64::NAN)
+    }
+}

@@ -1,0 +1,150 @@
+//! Cuts sequences into segments and deals those out as tasks.
+//!
+//! A plan never looks at the number of threads, so sums have the same bits at any count.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use super::Data;
+use crate::error::Result;
+use crate::parallel;
+use crate::simd::{LANES, chunks};
+
+/// Uncut sequences are listed and sorted this many at a time, to bound memory.
+const BATCH: usize = 4096;
+/// Roughly in cycles: less work than this is not worth handing to another thread.
+const TASK_COST: usize = 100_000;
+const MAX_TASKS: usize = 256;
+
+/// Consecutive rows of one sequence.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Segment {
+    pub sequence: usize,
+    /// The first row, counted through all sequences.
+    pub row: usize,
+    /// The first row, counted within the sequence.
+    pub step: usize,
+    pub len: usize,
+    /// The cuts on either side. A cut has the index of the piece after it.
+    pub cut_before: Option<u32>,
+    pub cut_after: Option<u32>,
+}
+
+impl Segment {
+    /// `steps` of a sequence, with nothing known about its surroundings.
+    pub fn new(data: &Data, sequence: usize, steps: Range<usize>) -> Self {
+        let row = data.rows_of(sequence).start + steps.start;
+        Self { sequence, row, step: steps.start, len: steps.len(), ..Self::default() }
+    }
+}
+
+enum Task {
+    Listed(Range<usize>),
+    /// The uncut ones among these sequences.
+    Sequences(Range<usize>),
+}
+
+pub struct Plan {
+    /// The pieces of all cut sequences, in order.
+    pub pieces: Vec<Segment>,
+    pub worth_threads: bool,
+    /// Longest first, so that neighbours fill their lanes.
+    listed: Vec<Segment>,
+    tasks: Vec<Task>,
+    max_len: usize,
+}
+
+impl Plan {
+    /// `step_cost` is roughly the cycles for one step of all lanes, `sum_len` the number of values
+    /// that each task hands back.
+    pub fn new(data: &Data, max_len: usize, step_cost: usize, sum_len: usize) -> Self {
+        let num_sequences = data.ends.len();
+        let (mut pieces, mut listed) = (Vec::new(), Vec::new());
+        let mut unlisted_rows = 0;
+        for sequence in 0..num_sequences {
+            let len = data.rows_of(sequence).len();
+            if len > max_len {
+                cut(data, sequence, len.div_ceil(max_len), &mut pieces);
+            } else if num_sequences <= BATCH {
+                listed.push(Segment::new(data, sequence, 0..len));
+            } else {
+                unlisted_rows += len;
+            }
+        }
+        listed.extend_from_slice(&pieces);
+        listed.sort_by_key(|segment| Reverse(segment.len));
+
+        let listed_steps: usize = listed.iter().step_by(LANES).map(|segment| segment.len).sum();
+        let steps = listed_steps + unlisted_rows / LANES;
+        let most_tasks = ((1 << 23) / sum_len.max(1)).clamp(4, MAX_TASKS);
+        let task_steps = ((TASK_COST + 50 * sum_len) / step_cost).max(steps / most_tasks).max(1);
+        let mut tasks = Vec::new();
+        let (mut first, mut load) = (0, 0);
+        for group in chunks(listed.len(), LANES) {
+            load += listed[group.start].len;
+            if load >= task_steps || group.end == listed.len() {
+                tasks.push(Task::Listed(first..group.end));
+                (first, load) = (group.end, 0);
+            }
+        }
+        if unlisted_rows > 0 {
+            let each = (task_steps * LANES).saturating_mul(num_sequences) / unlisted_rows;
+            tasks.extend(chunks(num_sequences, each.max(16 * LANES)).map(Task::Sequences));
+        }
+        Self { pieces, worth_threads: steps * step_cost >= 2 * TASK_COST, listed, tasks, max_len }
+    }
+
+    pub fn num_tasks(&self) -> usize {
+        self.tasks.len()
+    }
+
+    /// The segments of a task that may have cuts.
+    pub fn listed(&self, task: usize) -> &[Segment] {
+        match &self.tasks[task] {
+            Task::Listed(range) => &self.listed[range.clone()],
+            Task::Sequences(_) => &[],
+        }
+    }
+
+    /// Visits a task's segments, up to `LANES` at a time.
+    pub fn for_each_group(
+        &self,
+        data: &Data,
+        task: usize,
+        visit: &mut dyn FnMut(&[Segment]) -> Result<()>,
+    ) -> Result<()> {
+        let mut visit_all = |segments: &[Segment]| {
+            let mut since_checkpoint = if self.worth_threads { 64 } else { 0 };
+            segments.chunks(LANES).try_for_each(|group| {
+                since_checkpoint += group[0].len;
+                if since_checkpoint >= 64 {
+                    since_checkpoint = 0;
+                    parallel::checkpoint()?;
+                }
+                visit(group)
+            })
+        };
+        let Task::Sequences(sequences) = &self.tasks[task] else {
+            return visit_all(self.listed(task));
+        };
+        let mut batch = Vec::new();
+        chunks(sequences.len(), BATCH).try_for_each(|range| {
+            let whole = |sequence| Segment::new(data, sequence, 0..data.rows_of(sequence).len());
+            batch.clear();
+            batch.extend(range.map(|i| whole(sequences.start + i)));
+            batch.retain(|segment| segment.len <= self.max_len);
+            batch.sort_by_key(|segment| Reverse(segment.len));
+            visit_all(&batch)
+        })
+    }
+}
+
+fn cut(data: &Data, sequence: usize, count: usize, pieces: &mut Vec<Segment>) {
+    let len = data.rows_of(sequence).len();
+    let first = pieces.len();
+    pieces.extend((0..count).map(|i| Segment {
+        cut_before: (i > 0).then_some((first + i) as u32),
+        cut_after: (i + 1 < count).then_some((first + i + 1) as u32),
+        ..Segment::new(data, sequence, i * len / count..(i + 1) * len / count)
+    }));
+}

@@ -1,0 +1,48 @@
+//! The values that a column may hold.
+
+use crate::simd::*;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Support {
+    Real,
+    Positive,
+    Count,
+    /// Whole numbers below this one.
+    Category(usize),
+    LogDensity,
+}
+
+impl Support {
+    /// False for NaN, which the caller reads as missing.
+    #[inline(always)]
+    pub fn contains<S: Simd>(self, x: Vector<S>) -> Mask<S> {
+        const WHOLE_FROM: f64 = (1u64 << 52) as f64;
+        let below = match self {
+            Self::Real => return x.abs().simd_lt(f64::INFINITY),
+            Self::Positive => return x.simd_gt(0.0) & x.simd_lt(f64::INFINITY),
+            Self::LogDensity => return x.simd_lt(f64::INFINITY),
+            Self::Count => WHOLE_FROM,
+            Self::Category(count) => count as f64,
+        };
+        x.simd_ge(0.0) & x.simd_lt(below) & ((x + WHOLE_FROM) - WHOLE_FROM).simd_eq(x)
+    }
+
+    /// Stands in for what is missing, so that kernels stay finite.
+    pub fn placeholder(self) -> f64 {
+        f64::from(self == Self::Positive)
+    }
+
+    pub fn is_discrete(self) -> bool {
+        matches!(self, Self::Count | Self::Category(_))
+    }
+
+    pub fn describe(self) -> String {
+        match self {
+            Self::Real => "a finite number, or NaN for missing".into(),
+            Self::Positive => "a finite number above 0".into(),
+            Self::Count => "a whole number from 0 up".into(),
+            Self::Category(count) => format!("a whole number from 0 to {}", count - 1),
+            Self::LogDensity => "a log density below infinity".into(),
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! Rows of numbers, read in place whatever their type, order or strides.
+
+use std::marker::PhantomData;
+
+use ndarray::ArrayView2;
+
+use crate::simd::{LANES, Lanes};
+
+pub trait Number: Copy + Sync {
+    fn widen(self) -> f64;
+}
+
+macro_rules! numbers {
+    ($($kind:ty),*) => {$(
+        impl Number for $kind {
+            #[inline(always)]
+            fn widen(self) -> f64 {
+                self as f64
+            }
+        }
+    )*};
+}
+numbers!(f64, f32, i64);
+
+/// A borrowed matrix. Slicing an `ArrayView2` for each lane would cost more than a short sequence.
+#[derive(Clone, Copy)]
+pub struct Strided<'a, T> {
+    origin: *const T,
+    shape: [usize; 2],
+    strides: [isize; 2],
+    borrow: PhantomData<&'a T>,
+}
+
+// SAFETY: it is a shared borrow of `T`s.
+unsafe impl<T: Sync> Send for Strided<'_, T> {}
+// SAFETY: as above.
+unsafe impl<T: Sync> Sync for Strided<'_, T> {}
+
+impl<'a, T> From<ArrayView2<'a, T>> for Strided<'a, T> {
+    fn from(view: ArrayView2<'a, T>) -> Self {
+        let strides = [view.strides()[0], view.strides()[1]];
+        Self { origin: view.as_ptr(), shape: view.dim().into(), strides, borrow: PhantomData }
+    }
+}
+
+impl<'a, T: Number> Strided<'a, T> {
+    pub fn num_columns(&self) -> usize {
+        self.shape[1]
+    }
+
+    /// Reads entry `i < len` of `column`, counted from `row`.
+    #[inline(always)]
+    fn reader(&self, row: usize, len: usize, column: usize) -> impl Fn(usize) -> f64 + use<T> {
+        assert!(row + len <= self.shape[0] && column < self.shape[1]);
+        let [down, across] = self.strides;
+        let origin = self.origin.wrapping_offset(row as isize * down + column as isize * across);
+        move |i| {
+            assert!(i < len);
+            // SAFETY: the two assertions keep the entry inside the view that `self` came from, and
+            // readers do not leave this file.
+            unsafe { origin.offset(i as isize * down).read() }.widen()
+        }
+    }
+
+    pub fn get(&self, row: usize, column: usize) -> f64 {
+        self.reader(row, 1, column)(0)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Block<'a> {
+    F64(Strided<'a, f64>),
+    F32(Strided<'a, f32>),
+    I64(Strided<'a, i64>),
+}
+
+/// Runs `body` on the matrix inside a block.
+macro_rules! typed {
+    ($block:expr, $matrix:ident => $body:expr) => {
+        match $block {
+            Block::F64($matrix) => $body,
+            Block::F32($matrix) => $body,
+            Block::I64($matrix) => $body,
+        }
+    };
+}
+
+/// Blocks of one width, one below the other.
+#[derive(Clone, Default)]
+pub struct Table<'a> {
+    /// Each with its first row.
+    blocks: Vec<(usize, Block<'a>)>,
+    width: usize,
+}
+
+impl<'a> From<ArrayView2<'a, f64>> for Table<'a> {
+    fn from(view: ArrayView2<'a, f64>) -> Self {
+        Self::new([Block::F64(view.into())])
+    }
+}
+
+impl<'a> Table<'a> {
+    pub fn new(blocks: impl IntoIterator<Item = Block<'a>>) -> Self {
+        let (mut table, mut num_rows) = (Self::default(), 0);
+        for block in blocks {
+            let [rows, width] = typed!(block, matrix => matrix.shape);
+            table.blocks.push((num_rows, block));
+            table.width = width;
+            num_rows += rows;
+        }
+        table
+    }
+
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// The block that holds `row`, and the row's position in it.
+    #[inline(always)]
+    pub(super) fn locate(&self, row: usize) -> (&Block<'a>, usize) {
+        let index = match self.blocks.len() {
+            1 => 0,
+            _ => self.blocks.partition_point(|(first, _)| *first <= row) - 1,
+        };
+        (&self.blocks[index].1, row - self.blocks[index].0)
+    }
+
+    pub fn get(&self, row: usize, column: usize) -> f64 {
+        let (block, row) = self.locate(row);
+        typed!(block, matrix => matrix.get(row, column))
+    }
+}
+
+impl Block<'_> {
+    /// Copies `column` from `row` on into one lane of `out`.
+    #[inline(always)]
+    pub(super) fn load_lane(&self, row: usize, column: usize, lane: usize, out: &mut [Lanes]) {
+        typed!(self, matrix => {
+            let read = matrix.reader(row, out.len(), column);
+            for i in 0..out.len() {
+                out[i].0[lane % LANES] = read(i);
+            }
+        });
+    }
+
+    /// Fills all lanes at once, each from its own block and row, `skip` rows further on.
+    #[inline(always)]
+    pub(super) fn load(
+        from: &[(&Self, usize); LANES],
+        skip: usize,
+        column: usize,
+        out: &mut [Lanes],
+    ) {
+        macro_rules! load_if_all {
+            ($($kind:ident),*) => {$(
+                if from.iter().all(|(block, _)| matches!(block, Block::$kind(_))) {
+                    let readers: [_; LANES] = std::array::from_fn(|lane| match from[lane] {
+                        (Block::$kind(matrix), row) => matrix.reader(row + skip, out.len(), column),
+                        _ => unreachable!(),
+                    });
+                    for i in 0..out.len() {
+                        for lane in 0..LANES {
+                            out[i].0[lane] = readers[lane](i);
+                        }
+                    }
+                    return;
+                }
+            )*};
+        }
+        load_if_all!(F64, F32, I64);
+        for (lane, (block, row)) in from.iter().enumerate() {
+            block.load_lane(row + skip, column, lane, out);
+        }
+    }
+}

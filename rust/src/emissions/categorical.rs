@@ -1,0 +1,222 @@
+//! One output that takes one of several values, by a softmax regression or a plain table.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ndarray::ArrayViewMut2;
+use rand::RngExt;
+
+use super::{Emissions, Part};
+use crate::data::{Frame, Source, Support, Units};
+use crate::error::Result;
+use crate::random::{Generator, pick};
+use crate::regression::*;
+use crate::simd::*;
+
+/// Keeps a symbol that a state never showed from turning into a structural zero.
+const LEAST_PROBABILITY: f64 = 1e-300;
+
+pub struct Categorical {
+    softmax: Softmax,
+    /// Without regressors: the log probabilities, by symbol and then state.
+    table: Vec<f64>,
+    /// Whether counting symbols is the whole M-step.
+    counts_suffice: bool,
+}
+
+fn probabilities(eta: &[f64]) -> Scratch<f64> {
+    let mut probabilities = scratch(eta.len());
+    probabilities.copy_from_slice(eta);
+    Softmax::normalize(&mut probabilities);
+    probabilities
+}
+
+/// The symbols as positions. Placeholders are symbol 0.
+#[inline(always)]
+fn positions<S: Simd>(symbols: Vector<S>, stride: usize) -> [usize; LANES] {
+    let shifted = symbols.mul_add(stride as f64, (1u64 << 52) as f64);
+    (shifted.to_bits() & u64::from(u32::MAX)).to_array().map(|position| position as usize)
+}
+
+impl Categorical {
+    /// `unconstrained` says that no bias is fixed or shared, but for the reference class.
+    pub fn new(coefficients: Coefficients, unconstrained: bool) -> Self {
+        let (num_states, num_symbols, num_terms) = coefficients.values.dim();
+        let mut table = vec![0.0; if num_terms == 1 { num_states * num_symbols } else { 0 }];
+        for state in 0..table.len() / num_symbols {
+            let biases = coefficients.biases(state);
+            let top = biases.iter().copied().fold(f64::MIN, f64::max);
+            let log_total = biases.iter().map(|bias| (bias - top).exp()).sum::<f64>().ln();
+            (0..num_symbols).for_each(|symbol| {
+                table[symbol * num_states + state] = biases[symbol] - top - log_total
+            });
+        }
+        Self {
+            softmax: Softmax { coefficients },
+            table,
+            counts_suffice: unconstrained && num_terms == 1,
+        }
+    }
+
+    fn like(&self, coefficients: Coefficients) -> Part {
+        Arc::new(Self::new(coefficients, self.counts_suffice))
+    }
+
+    fn symbols<'a>(&self, frame: &'a Frame, steps: Range<usize>) -> &'a [Lanes] {
+        frame.column(Source::Obs, self.coefficients().design.outputs.start, steps)
+    }
+
+    /// One state's counts from the totals, which are laid out like the table.
+    fn counts(&self, sums: &Sums, state: usize) -> Vec<f64> {
+        sums.totals.iter().skip(state).step_by(self.coefficients().num_states()).copied().collect()
+    }
+}
+
+impl Emissions for Categorical {
+    fn coefficients(&self) -> &Coefficients {
+        &self.softmax.coefficients
+    }
+
+    fn support(&self) -> Support {
+        Support::Category(self.coefficients().num_rows())
+    }
+
+    fn cost(&self) -> usize {
+        let (_, num_symbols, num_terms) = self.coefficients().values.dim();
+        if self.table.is_empty() { num_symbols * (num_terms + 20) } else { 8 }
+    }
+
+    fn log_densities(&self, frame: &Frame, steps: Range<usize>, _usable: &[u8], out: &mut [Lanes]) {
+        let (num_states, num_symbols, num_terms) = self.coefficients().values.dim();
+        let symbols = self.symbols(frame, steps.clone());
+        if !self.table.is_empty() {
+            return vectorized!(s => {
+                for (t, symbols) in symbols.iter().enumerate() {
+                    let rows = positions(symbols.load(s), num_states).map(|at| &self.table[at..][..num_states]);
+                    for state in 0..num_states {
+                        out[state * STRIDE + t].store(gather(s, |lane| rows[lane][state]));
+                    }
+                }
+            });
+        }
+        let offsets = self.coefficients().design.offsets(frame, steps.start);
+        let x = Columns { values: &frame.values, offsets: &offsets[..num_terms - 1] };
+        let mut logs = scratch::<Lanes>(num_symbols * STRIDE);
+        for (state, out) in out.chunks_mut(STRIDE).enumerate().take(num_states) {
+            self.softmax.evaluate(state, x, steps.len(), true, &mut logs);
+            vectorized!(s => {
+                for (t, symbols) in symbols.iter().enumerate() {
+                    let columns = positions(symbols.load(s), STRIDE);
+                    out[t].store(gather(s, |lane| logs[columns[lane] + t].0[lane]));
+                }
+            });
+        }
+    }
+
+    fn zero(&self) -> Sums {
+        if self.counts_suffice {
+            Sums::new(Vec::new(), self.table.len(), 0)
+        } else {
+            self.softmax.zero(0)
+        }
+    }
+
+    fn collect(&self, frame: &Frame, posterior: Rows, usable: &[u8], sums: &mut Sums) {
+        let (num_states, num_symbols, _) = self.coefficients().values.dim();
+        if self.counts_suffice {
+            let rows =
+                posterior.values.chunks_exact(num_states).zip(self.symbols(frame, 0..frame.len));
+            return vectorized!(s => {
+                for ((row, symbols), &lanes) in rows.zip(usable) {
+                    let positions = positions(symbols.load(s), num_states);
+                    for lane in (0..LANES).filter(|lane| lanes >> lane & 1 == 1) {
+                        let counts = &mut sums.totals[positions[lane]..][..num_states];
+                        counts.iter_mut().zip(row).for_each(|(count, weight)| *count += weight.0[lane]);
+                    }
+                }
+            });
+        }
+        let design = &self.coefficients().design;
+        sums.cover(design, frame, usable);
+        let mut counts = scratch::<Lanes>(num_symbols * STRIDE);
+        for_each_chunk(
+            design,
+            frame,
+            posterior,
+            usable,
+            num_symbols * self.cost() / 2,
+            &mut |chunk| {
+                let len = chunk.weights.len();
+                vectorized!(s => {
+                    for (symbol, counts) in counts.chunks_mut(STRIDE).enumerate() {
+                        for ((count, seen), weight) in counts.iter_mut().zip(chunk.y.get(0, len)).zip(chunk.weights) {
+                            count.store(only(seen.load(s).simd_eq(symbol as f64), weight.load(s)));
+                        }
+                    }
+                });
+                self.softmax.collect(chunk.state, chunk.x, &counts, len, sums);
+            },
+        );
+    }
+
+    fn maximize(&self, sums: &Sums, _units: &Units) -> Result<Part> {
+        if !self.counts_suffice {
+            return Ok(self.like(self.softmax.improve(sums).coefficients));
+        }
+        let mut biases = self.coefficients().flat().to_vec();
+        for (state, biases) in biases.chunks_mut(self.coefficients().num_rows()).enumerate() {
+            let counts = self.counts(sums, state);
+            let total: f64 = counts.iter().sum();
+            for (bias, count) in
+                biases.iter_mut().zip(counts).filter(|(b, _)| b.is_finite() && total >= NO_EVIDENCE)
+            {
+                *bias = (count / total).max(LEAST_PROBABILITY).ln();
+            }
+        }
+        Ok(self.like(self.coefficients().with_values(biases)))
+    }
+
+    fn parameters(&self) -> Vec<Parameter> {
+        vec![self.coefficients().parameter()]
+    }
+
+    fn with_parameters(&self, values: &mut Values) -> Option<Part> {
+        Some(self.like(self.coefficients().with_values(values.next()?)))
+    }
+
+    fn gradient(&self, sums: &Sums) -> Vec<Vec<f64>> {
+        if !self.counts_suffice {
+            return vec![self.softmax.gradient(sums)];
+        }
+        let of_state = |state| {
+            let (counts, expected) =
+                (self.counts(sums, state), probabilities(self.coefficients().biases(state)));
+            let total: f64 = counts.iter().sum();
+            counts.iter().zip(&*expected).map(|(count, p)| count - total * p).collect::<Vec<_>>()
+        };
+        vec![(0..self.coefficients().num_states()).flat_map(of_state).collect()]
+    }
+
+    fn sample(&self, _state: usize, eta: &[f64], generator: &mut Generator, out: &mut [f64]) {
+        out[0] = pick(&probabilities(eta), generator.random()) as f64;
+    }
+
+    fn mean(&self, _state: usize, eta: &[f64], out: &mut [f64]) {
+        out[0] = probabilities(eta).iter().enumerate().map(|(symbol, p)| symbol as f64 * p).sum();
+    }
+
+    fn covariance(&self, state: usize, eta: &[f64], mut out: ArrayViewMut2<f64>) {
+        let mut mean = [0.0];
+        self.mean(state, eta, &mut mean);
+        out[[0, 0]] = probabilities(eta)
+            .iter()
+            .enumerate()
+            .map(|(symbol, p)| (symbol as f64 - mean[0]).powi(2) * p)
+            .sum();
+    }
+
+    fn tails(&self, _state: usize, eta: &[f64], _output: usize, value: f64) -> [f64; 2] {
+        let (probabilities, symbol) = (probabilities(eta), value as usize);
+        [probabilities[..symbol].iter().sum(), probabilities[symbol + 1..].iter().sum()]
+    }
+}

@@ -1,0 +1,78 @@
+//! Families in which each output has one linear predictor. A family states its density and
+//! derivatives; `part` does the rest.
+
+mod bernoulli;
+mod gamma;
+mod negative_binomial;
+mod part;
+mod poisson;
+
+use super::Part;
+use crate::data::Support;
+use crate::random::Generator;
+use crate::regression::{Coefficients, Shapes};
+use crate::simd::*;
+
+/// The part for a family's name. `shapes` is empty for a family that has none.
+pub fn glm(family: &str, coefficients: Coefficients, shapes: Shapes) -> Option<Part> {
+    let build = match family {
+        "bernoulli" => part::build::<bernoulli::Bernoulli>,
+        "gamma" => part::build::<gamma::Gamma>,
+        "negative_binomial" => part::build::<negative_binomial::NegativeBinomial>,
+        "poisson" => part::build::<poisson::Poisson>,
+        _ => return None,
+    };
+    Some(build(coefficients, shapes))
+}
+
+/// A first derivative of the log density, and minus the second.
+type Derivatives<S> = (Vector<S>, Vector<S>);
+
+/// Methods on vectors must be `#[inline(always)]`.
+trait Family: Send + Sync + 'static {
+    const SUPPORT: Support;
+    /// The name of a second, positive parameter, and the range that fitting keeps it in.
+    const SHAPE: Option<(&'static str, [f64; 2])> = None;
+
+    /// The part of the log density that is the same in every state.
+    #[inline(always)]
+    fn log_base<S: Simd>(y: Vector<S>) -> Vector<S> {
+        splat(y.simd, 0.0)
+    }
+
+    /// The rest of it.
+    fn log_kernel<S: Simd>(y: Vector<S>, eta: Vector<S>, shape: Vector<S>) -> Vector<S>;
+
+    /// By `eta`. The third derivative may not be larger than the second.
+    fn derivatives<S: Simd>(y: Vector<S>, eta: Vector<S>, shape: Vector<S>) -> Derivatives<S>;
+
+    /// By the log of the shape.
+    #[inline(always)]
+    fn shape_derivatives<S: Simd>(
+        y: Vector<S>,
+        _eta: Vector<S>,
+        _shape: Vector<S>,
+    ) -> Derivatives<S> {
+        (splat(y.simd, 0.0), splat(y.simd, 0.0))
+    }
+
+    /// A finite `eta` that gives this mean, or all but.
+    fn link(mean: f64) -> f64 {
+        mean.max(1e-100).ln()
+    }
+
+    fn mean(eta: f64) -> f64 {
+        eta.exp()
+    }
+
+    fn variance(mean: f64, shape: f64) -> f64;
+    fn sample(mean: f64, shape: f64, generator: &mut Generator) -> f64;
+    /// The probabilities of values below `y`, and above.
+    fn tails(y: f64, mean: f64, shape: f64) -> [f64; 2];
+}
+
+/// `count * log`, where zero times minus infinity is zero.
+#[inline(always)]
+fn times_log<S: Simd>(count: Vector<S>, log: Vector<S>) -> Vector<S> {
+    only(count.simd_gt(0.0), count * log)
+}

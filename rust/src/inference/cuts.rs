@@ -1,0 +1,233 @@
+//! Messages at the cuts of long sequences: guessed from nearby rows, then checked and repaired.
+//!
+//! A piece's result is exact if the message that it assumed agrees with the one that its neighbour
+//! found, and that neighbour is exact. Later steps cannot widen a difference between two messages.
+
+use super::{Chain, Recursion, Trellis};
+use crate::data::{Data, Segment, Sink};
+use crate::error::Result;
+use crate::parallel;
+use crate::simd::{LANES, Lanes};
+
+const SHORTEST_PROBE: usize = 8;
+const LONGEST_PROBE: usize = 4096;
+
+fn logs_agree(a: f64, b: f64) -> bool {
+    a == b || (a - b).abs() <= 2e-13 + 2e-15 * a.abs().min(b.abs())
+}
+
+/// For posteriors and for states. A probability below the floor counts as no evidence anyway.
+fn values_agree(a: f64, b: f64) -> bool {
+    (a - b).abs() <= 5e-13 * a.min(b) + 1e-100
+}
+
+/// About how many steps the filter takes to forget its start, if it does so soon enough to help.
+pub fn warm_up(
+    chain: &dyn Chain,
+    data: &Data,
+    recursion: Recursion,
+    sequence: usize,
+) -> Result<Option<usize>> {
+    const PLACES: usize = LANES / 2;
+    let len = data.rows_of(sequence).len();
+    let recursion = if recursion.is_viterbi() { recursion } else { Recursion::Likelihood };
+    let mut window = SHORTEST_PROBE;
+    while window <= LONGEST_PROBE.min(len / (2 * PLACES)) {
+        let group: [Segment; LANES] = std::array::from_fn(|lane| {
+            let end = (lane / 2 + 1) * len / PLACES;
+            Segment::new(data, sequence, end - window..end)
+        });
+        let forgot = Trellis::with(|trellis| -> Result<bool> {
+            trellis.load(chain, data, &group, None)?;
+            for (state, logs) in trellis.entering.iter_mut().enumerate() {
+                let tilt = -3.0 * (state % 3) as f64 - state as f64 / chain.num_states() as f64;
+                (0..PLACES).for_each(|place| logs.0[2 * place] = tilt);
+            }
+            trellis.filter(chain, data, recursion)?;
+            let pairs_agree =
+                |logs: &Lanes| logs.0.chunks(2).all(|pair| logs_agree(pair[0], pair[1]));
+            Ok(trellis.leaving[..chain.num_states()].iter().all(pairs_agree))
+        })?;
+        if forgot {
+            // Other places will be slower than the few that were tried.
+            return Ok(Some(window + window / 2 + 8));
+        }
+        parallel::checkpoint()?;
+        window *= 2;
+    }
+    Ok(None)
+}
+
+/// The messages of one direction. Row `p` is about the last step before piece `p`.
+#[derive(Clone, Copy)]
+struct Messages<'a> {
+    assumed: Sink<'a>,
+    found: Sink<'a>,
+    agree: fn(f64, f64) -> bool,
+}
+
+impl<'a> Messages<'a> {
+    fn new(storage: &'a mut [f64], width: usize, agree: fn(f64, f64) -> bool) -> Self {
+        let (assumed, found) = storage.split_at_mut(storage.len() / 2);
+        Self { assumed: Sink::new(assumed, width), found: Sink::new(found, width), agree }
+    }
+
+    /// Assumes what was found, unless they agree. Returns whether that changed anything.
+    fn correct(&self, cut: Option<u32>) -> bool {
+        let Some(cut) = cut.map(|cut| cut as usize) else { return false };
+        let columns = 0..self.found.width();
+        let differs = columns
+            .clone()
+            .any(|c| !(self.agree)(self.assumed.get(cut, c), self.found.get(cut, c)));
+        if differs {
+            columns.for_each(|column| self.assumed.set(cut, column, self.found.get(cut, column)));
+        }
+        differs
+    }
+}
+
+fn record(sink: Sink, cut: Option<u32>, lane: usize, message: &[Lanes]) {
+    if let Some(cut) = cut {
+        (0..sink.width())
+            .for_each(|column| sink.set(cut as usize, column, message[column].0[lane]));
+    }
+}
+
+pub struct Cuts<'a> {
+    chain: &'a dyn Chain,
+    data: &'a Data<'a>,
+    recursion: Recursion<'a>,
+    pieces: &'a [Segment],
+    worth_threads: bool,
+    forward: Messages<'a>,
+    backward: Messages<'a>,
+}
+
+impl<'a> Cuts<'a> {
+    pub fn new(
+        chain: &'a dyn Chain,
+        data: &'a Data<'a>,
+        recursion: Recursion<'a>,
+        plan: &'a crate::data::Plan,
+        storage: &'a mut Vec<f64>,
+    ) -> Self {
+        let (size, rows) = (chain.num_states(), 2 * plan.pieces.len());
+        let backward_width = recursion.backward_width(size);
+        storage.resize(rows * (size + backward_width), f64::NAN);
+        let (forward, backward) = storage.split_at_mut(rows * size);
+        let forward = Messages::new(forward, size, logs_agree);
+        let backward = Messages::new(backward, backward_width, values_agree);
+        let (pieces, worth_threads) = (&plan.pieces[..], plan.worth_threads);
+        Self { chain, data, recursion, pieces, worth_threads, forward, backward }
+    }
+
+    fn goes_backward(&self) -> bool {
+        self.backward.found.width() > 0
+    }
+
+    /// Runs a group from the assumed messages and records those that it finds.
+    pub fn solve(
+        &self,
+        trellis: &mut Trellis,
+        group: &[Segment],
+        backward: bool,
+        write: bool,
+    ) -> Result<()> {
+        let forward_only = !backward && !self.recursion.is_viterbi();
+        let recursion = if forward_only { Recursion::Likelihood } else { self.recursion };
+        trellis.load(self.chain, self.data, group, Some(self.forward.assumed))?;
+        trellis.filter(self.chain, self.data, recursion)?;
+        for (lane, segment) in group.iter().enumerate() {
+            record(self.forward.found, segment.cut_after, lane, &trellis.leaving);
+        }
+        if backward && self.goes_backward() {
+            trellis.turn_back(self.chain, recursion, Some(self.backward.assumed), write);
+            for (lane, segment) in group.iter().enumerate() {
+                record(self.backward.found, segment.cut_before, lane, &trellis.returning);
+            }
+        }
+        Ok(())
+    }
+
+    fn solve_all(&self, segments: &[Segment], backward: bool) -> Result<()> {
+        let solve_group = |index: usize| {
+            parallel::checkpoint()?;
+            let group = &segments[index * LANES..segments.len().min((index + 1) * LANES)];
+            Trellis::with(|trellis| self.solve(trellis, group, backward, false))
+        };
+        parallel::map(segments.len().div_ceil(LANES), self.worth_threads, solve_group).map(drop)
+    }
+
+    /// Assumes the messages that the `window` rows on either side of each cut give.
+    pub fn guess(&self, window: usize) -> Result<()> {
+        let after_cuts = || self.pieces.iter().filter(|piece| piece.cut_before.is_some());
+        let before = after_cuts().map(|piece| Segment {
+            cut_after: piece.cut_before,
+            ..Segment::new(self.data, piece.sequence, piece.step.saturating_sub(window)..piece.step)
+        });
+        self.solve_all(&before.collect::<Vec<_>>(), false)?;
+        after_cuts().for_each(|piece| _ = self.forward.correct(piece.cut_before));
+        if self.goes_backward() {
+            let after = after_cuts().map(|piece| {
+                let rest = self.data.ends[piece.sequence] - piece.row;
+                Segment { len: window.min(rest), cut_after: None, ..*piece }
+            });
+            self.solve_all(&after.collect::<Vec<_>>(), true)?;
+            after_cuts().for_each(|piece| _ = self.backward.correct(piece.cut_before));
+        }
+        Ok(())
+    }
+
+    /// Makes every assumed message exact, and returns which pieces now assume something new.
+    ///
+    /// `solved` says whether every piece has run with what it assumes now.
+    pub fn settle(&self, solved: bool) -> Result<Vec<bool>> {
+        let mut changed = vec![!solved; self.pieces.len()];
+        self.settle_direction(false, solved, &mut changed)?;
+        if self.goes_backward() {
+            self.settle_direction(true, solved, &mut changed)?;
+        }
+        Ok(changed)
+    }
+
+    fn settle_direction(&self, backward: bool, solved: bool, changed: &mut [bool]) -> Result<()> {
+        let mut stale = changed.to_vec();
+        // Returns whether the piece must run again.
+        let mut update = |index: usize| {
+            let piece = &self.pieces[index];
+            let corrected = match backward {
+                false => self.forward.correct(piece.cut_before),
+                true => self.backward.correct(piece.cut_after),
+            };
+            changed[index] |= corrected;
+            (std::mem::take(&mut stale[index]) || corrected).then_some(*piece)
+        };
+        if solved {
+            // Most bad guesses are alone, and one round in parallel mends them all.
+            self.solve_all(
+                &(0..self.pieces.len()).filter_map(&mut update).collect::<Vec<_>>(),
+                backward,
+            )?;
+        }
+        // Then each sequence goes in order, so that every correction comes from an exact neighbour.
+        let mut first = 0;
+        let mut queues = Vec::new();
+        for pieces in self.pieces.chunk_by(|a, b| a.sequence == b.sequence) {
+            queues.push(first..first + pieces.len());
+            first += pieces.len();
+        }
+        while !queues.is_empty() {
+            let mut batch = Vec::new();
+            queues.retain_mut(|queue| {
+                let next = if backward {
+                    queue.rev().find_map(&mut update)
+                } else {
+                    queue.find_map(&mut update)
+                };
+                next.inspect(|&piece| batch.push(piece)).is_some()
+            });
+            self.solve_all(&batch, backward)?;
+        }
+        Ok(())
+    }
+}

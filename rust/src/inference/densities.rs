@@ -1,0 +1,69 @@
+//! The log densities of a run of steps: the model's or the caller's, cut down by known states.
+
+use std::ops::Range;
+
+use super::Chain;
+use crate::data::{Data, Frame, Source};
+use crate::error::{Error, Result};
+use crate::simd::*;
+
+/// Fills a column of `out` for each state, and counts the rows that carry evidence.
+pub fn log_densities(
+    chain: &dyn Chain,
+    data: &Data,
+    frame: &Frame,
+    steps: Range<usize>,
+    out: &mut [Lanes],
+) -> Result<usize> {
+    let evidence = &mut [0; CHUNK][..steps.len()];
+    if data.table(Source::Densities).width() > 0 {
+        copy_given(chain.num_states(), frame, steps.clone(), out, evidence)?;
+    } else {
+        chain.log_densities(frame, steps.clone(), out, evidence);
+    }
+    if data.table(Source::Known).width() > 0 {
+        vectorized!(s => {
+            for (i, known) in frame.column(Source::Known, 0, steps.clone()).iter().enumerate() {
+                let pinned = known.load(s).simd_ge(0.0) & mask(s, frame.live[steps.start + i]);
+                for state in 0..chain.num_states() {
+                    let excluded = pinned & !known.load(s).simd_eq(state as f64);
+                    out[state * STRIDE + i].store_where(excluded, splat(s, f64::NEG_INFINITY));
+                }
+            }
+        });
+    }
+    let (words, rest) = evidence.as_chunks::<8>();
+    let in_words: u32 = words.iter().map(|&word| u64::from_ne_bytes(word).count_ones()).sum();
+    Ok((in_words + rest.iter().map(|lanes| lanes.count_ones()).sum::<u32>()) as usize)
+}
+
+fn copy_given(
+    num_states: usize,
+    frame: &Frame,
+    steps: Range<usize>,
+    out: &mut [Lanes],
+    evidence: &mut [u8],
+) -> Result<()> {
+    let missing = |state| &frame.missing[frame.offset(Source::Densities, state)..][steps.clone()];
+    for (i, lanes) in evidence.iter_mut().enumerate() {
+        *lanes = frame.live[steps.start + i] & !missing(0)[i];
+    }
+    for state in 0..num_states {
+        out[state * STRIDE..][..steps.len()].copy_from_slice(frame.column(
+            Source::Densities,
+            state,
+            steps.clone(),
+        ));
+        if let Some(i) = missing(state).iter().zip(missing(0)).position(|(a, b)| a != b) {
+            let lane = (missing(state)[i] ^ missing(0)[i]).trailing_zeros() as usize;
+            return Err(Error::Value {
+                argument: Source::Densities.name(),
+                row: frame.segments[lane].row + steps.start + i,
+                column: if missing(0)[i] >> lane & 1 == 1 { 0 } else { state },
+                value: f64::NAN,
+                expected: "a log density, or NaN in the whole row".into(),
+            });
+        }
+    }
+    Ok(())
+}

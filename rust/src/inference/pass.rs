@@ -1,0 +1,206 @@
+//! One pass over all the data: plan it, run the recursions on each group, add up the results.
+
+use super::cuts::{Cuts, warm_up};
+use super::{Chain, Recursion, Trellis};
+use crate::data::{Data, Frame, Plan, Sink, Source};
+use crate::error::{Error, Result};
+use crate::parallel;
+use crate::simd::LANES;
+
+/// A group's workspace is fastest below the first size, and may not pass the second.
+const CACHE_BYTES: usize = 1 << 19;
+const MAX_BYTES: usize = 40 << 20;
+/// In cycles. It bounds the wait for an interrupt.
+const MAX_GROUP_COST: usize = 200_000_000;
+/// Cutting a shorter sequence costs more than the idle lanes do.
+const NEVER_CUT: usize = 320;
+/// Enough groups to keep the threads evenly busy.
+const WANTED_GROUPS: usize = 16;
+
+/// What to do with each group once the recursions have run.
+pub trait Pass: Sync {
+    type Sum: Send;
+
+    fn recursion(&self) -> Recursion<'_>;
+    fn zero(&self) -> Self::Sum;
+    /// May be called again for the same rows, with a fresh sum, after a bad guess at a cut.
+    fn visit(&self, trellis: &mut Trellis, sum: &mut Self::Sum) -> Result<()>;
+    fn merge(&self, sum: &mut Self::Sum, other: Self::Sum);
+
+    /// Roughly the number of values in a sum.
+    fn sum_len(&self) -> usize {
+        0
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    pub log_likelihood: f64,
+    pub num_observations: usize,
+    /// The first sequence and step with probability zero.
+    pub impossible: Option<(usize, usize)>,
+    pub has_gaps: bool,
+}
+
+impl Totals {
+    pub fn require_possible(self) -> Result<Self> {
+        self.impossible
+            .map_or(Ok(self), |(sequence, step)| Err(Error::Impossible { sequence, step }))
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.log_likelihood += other.log_likelihood;
+        self.num_observations += other.num_observations;
+        self.impossible = self.impossible.into_iter().chain(other.impossible).min();
+        self.has_gaps |= other.has_gaps;
+    }
+}
+
+/// Runs `pass`, and writes each sequence's log-likelihood (or Viterbi score) to `scores`.
+pub fn run<P: Pass>(
+    chain: &dyn Chain,
+    data: &Data,
+    pass: &P,
+    scores: Option<Sink>,
+) -> Result<(Totals, P::Sum)> {
+    let recursion = pass.recursion();
+    let cost = step_cost(chain, recursion);
+    let (max_len, window) = segment_len(chain, data, recursion, cost)?;
+    let plan = Plan::new(data, max_len, cost, pass.sum_len());
+    let (mut storage, mut piece_scores) = (Vec::new(), vec![0.0; plan.pieces.len()]);
+    let cuts = Cuts::new(chain, data, recursion, &plan, &mut storage);
+    let piece_scores = Sink::new(&mut piece_scores, 1);
+
+    let run_task = |task| {
+        let (mut totals, mut sum) = (Totals::default(), pass.zero());
+        Trellis::with(|trellis| {
+            plan.for_each_group(data, task, &mut |group| {
+                cuts.solve(trellis, group, true, true)?;
+                totals.merge(score(trellis, scores, piece_scores));
+                pass.visit(trellis, &mut sum)
+            })
+        })?;
+        Ok((totals, sum))
+    };
+    match window {
+        Some(window) => cuts.guess(window)?,
+        None if plan.pieces.is_empty() => {}
+        None => _ = cuts.settle(false)?,
+    }
+    let mut results = parallel::map(plan.num_tasks(), plan.worth_threads, run_task)?;
+    if window.is_some() {
+        let changed = cuts.settle(true)?;
+        let is_changed = |task: &usize| {
+            let mut pieces = plan
+                .listed(*task)
+                .iter()
+                .filter_map(|s| s.cut_before.or(s.cut_after.map(|c| c - 1)));
+            pieces.any(|piece| changed[piece as usize])
+        };
+        let again: Vec<usize> = (0..plan.num_tasks()).filter(is_changed).collect();
+        let redone =
+            parallel::map(again.len(), plan.worth_threads, |index| run_task(again[index]))?;
+        again.into_iter().zip(redone).for_each(|(task, result)| results[task] = result);
+    }
+
+    if let Some(scores) = scores {
+        for piece in &plan.pieces {
+            if let Some(cut) = piece.cut_after {
+                let sum = scores.get(piece.sequence, 0) + piece_scores.get(cut as usize, 0);
+                scores.set(piece.sequence, 0, sum);
+            }
+        }
+    }
+    let merged = results.into_iter().reduce(|(mut totals, mut sum), (more_totals, more)| {
+        totals.merge(more_totals);
+        pass.merge(&mut sum, more);
+        (totals, sum)
+    });
+    Ok(merged.unwrap_or_else(|| (Totals::default(), pass.zero())))
+}
+
+/// A sequence's last segment writes to `scores`, and the others to `piece_scores`.
+fn score(trellis: &Trellis, scores: Option<Sink>, piece_scores: Sink) -> Totals {
+    let has_gaps =
+        [Source::Obs, Source::Controls].iter().any(|&s| trellis.frame.has_gaps[s as usize]);
+    let mut totals =
+        Totals { num_observations: trellis.num_observations, has_gaps, ..Totals::default() };
+    for (lane, segment) in trellis.frame.segments.iter().enumerate() {
+        let mut score = trellis.scores.0[lane];
+        if let Some(step) = trellis.impossible_from(lane) {
+            totals
+                .merge(Totals { impossible: Some((segment.sequence, step)), ..Totals::default() });
+            score = f64::NEG_INFINITY;
+        }
+        totals.log_likelihood += score;
+        match (segment.cut_after, scores) {
+            (Some(cut), _) => piece_scores.set(cut as usize, 0, score),
+            (None, Some(scores)) => scores.set(segment.sequence, 0, score),
+            (None, None) => {}
+        }
+    }
+    totals
+}
+
+/// Roughly the cycles for one step of a group.
+fn step_cost(chain: &dyn Chain, recursion: Recursion) -> usize {
+    let size = chain.num_states();
+    let moves = chain.matrix().map_or(30 * size * size, |matrix| matrix.values.len());
+    let forward = chain.density_cost() + moves + 20 * size + 20;
+    match recursion {
+        Recursion::Likelihood => forward,
+        Recursion::Filter | Recursion::Smooth => 2 * forward + moves,
+        Recursion::Paths(paths) => forward + paths.count * (10 * size + 40),
+    }
+}
+
+/// The longest segment allowed, and the rows from which to guess a message if guessing works.
+fn segment_len(
+    chain: &dyn Chain,
+    data: &Data,
+    recursion: Recursion,
+    cost: usize,
+) -> Result<(usize, Option<usize>)> {
+    let bytes = Trellis::step_bytes(chain, data, recursion);
+    let (cached, limit) =
+        ((CACHE_BYTES / bytes).max(256), (MAX_BYTES / bytes).min(MAX_GROUP_COST / cost).max(8));
+    let even_share = |groups: usize| data.num_rows().div_ceil(groups * LANES);
+    let longest =
+        (0..data.ends.len()).max_by_key(|&sequence| data.rows_of(sequence).len()).unwrap_or(0);
+    let longest_len = data.rows_of(longest).len();
+    if longest_len <= even_share(WANTED_GROUPS).min(4 * cached).max(NEVER_CUT).min(limit) {
+        return Ok((longest_len, None));
+    }
+    let Some(window) = warm_up(chain, data, recursion, longest)? else {
+        return Ok((if longest_len <= limit { limit } else { cached.min(limit) }, None));
+    };
+    let mut groups = WANTED_GROUPS;
+    while groups > 1 && even_share(groups) < window * groups.min(12) {
+        groups /= 2;
+    }
+    // Whole multiples of the wanted groups keep the last group full and the threads level.
+    let rounds = even_share(groups).div_ceil(cached.max(32 * window).min(limit));
+    Ok((even_share(groups * rounds).max(window).min(limit), Some(window)))
+}
+
+/// Visits all rows with no recursion, for work that treats each step alone.
+pub fn for_each_frame<T: Send>(
+    chain: &dyn Chain,
+    data: &Data,
+    zero: impl Fn() -> T + Sync,
+    visit: impl Fn(&Frame, &mut T) -> Result<()> + Sync,
+) -> Result<Vec<T>> {
+    let cached = CACHE_BYTES / Trellis::step_bytes(chain, data, Recursion::Filter);
+    let max_len = data.num_rows().div_ceil(LANES).clamp(16, cached.max(64));
+    let plan = Plan::new(data, max_len, step_cost(chain, Recursion::Likelihood), 0);
+    parallel::map(plan.num_tasks(), plan.worth_threads, |task| {
+        let mut sum = zero();
+        Trellis::with(|trellis| {
+            plan.for_each_group(data, task, &mut |group| {
+                trellis.frame.load(data, group, chain.num_lags(), chain.supports())?;
+                visit(&trellis.frame, &mut sum)
+            })
+        })?;
+        Ok(sum)
+    })
+}

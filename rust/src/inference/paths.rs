@@ -1,0 +1,209 @@
+//! State paths traced back through the filtered weights: the best one, or draws from the posterior.
+
+use rand::RngExt;
+
+use super::Trellis;
+use super::matrix::{Direction, Matrix};
+use super::mover::compiled_size;
+use super::weight::*;
+use crate::data::{Frame, Sink};
+use crate::random;
+use crate::simd::*;
+
+#[derive(Clone, Copy)]
+pub struct Paths<'a> {
+    /// Viterbi has none.
+    pub seed: Option<u64>,
+    pub count: usize,
+    /// Path after path, each of `num_rows` integers.
+    pub out: Sink<'a>,
+    pub num_rows: usize,
+}
+
+/// States ride in vectors as the bits of integers.
+#[inline(always)]
+fn state_of(states: &Lanes, lane: usize) -> usize {
+    states.0[lane].to_bits() as usize
+}
+
+impl Trellis {
+    /// The lanes in `given` have the state of their last step in `returning`.
+    pub(super) fn trace_paths(
+        &mut self,
+        matrix: Option<&Matrix>,
+        paths: Paths,
+        given: u8,
+        write: bool,
+    ) {
+        let mut states = scratch::<Lanes>(self.frame.len + 1);
+        let mut uniforms = scratch::<Lanes>(self.frame.len + 1);
+        for path in 0..paths.count {
+            let last = Lanes(self.returning[path].0.map(|state| f64::from_bits(state as u64)));
+            let mut trace = Trace {
+                trellis: self,
+                matrix,
+                uniforms: &mut uniforms,
+                states: &mut states,
+                last,
+                given,
+            };
+            if let Some(seed) = paths.seed {
+                draw_uniforms(&self.frame, seed, path, trace.uniforms);
+                with_probability!(self.form, W => vectorized!(s => trace.run::<_, W<_>, 0>(s)));
+            } else {
+                sized!(compiled_size(matrix), [2, 3, 4] else 0, K => {
+                    vectorized!(s => trace.run::<_, Best<_>, K>(s))
+                });
+            }
+            self.returning[path] = Lanes(states[0].0.map(|state| state.to_bits() as f64));
+            if write {
+                paths.out.skip(path * paths.num_rows).scatter(&self.frame, 0, &states[1..]);
+            }
+        }
+    }
+}
+
+/// Each row has its own number, so a path does not depend on where the data is cut.
+fn draw_uniforms(frame: &Frame, seed: u64, path: usize, uniforms: &mut [Lanes]) {
+    let mut generator = random::stream(seed, path);
+    for (lane, segment) in frame.segments.iter().enumerate() {
+        generator.set_word_pos(2 * segment.row as u128);
+        uniforms[..=segment.len]
+            .iter_mut()
+            .for_each(|uniform| uniform.0[lane] = generator.random());
+    }
+}
+
+/// Entry `t + 1` of `uniforms` and `states` belongs to step `t`.
+struct Trace<'a> {
+    trellis: &'a Trellis,
+    matrix: Option<&'a Matrix>,
+    uniforms: &'a mut [Lanes],
+    states: &'a mut [Lanes],
+    last: Lanes,
+    given: u8,
+}
+
+impl Trace<'_> {
+    #[inline(always)]
+    fn run<S: Simd, W: Weight<S>, const K: usize>(&mut self, s: S) {
+        let Trellis { frame, leaving, .. } = self.trellis;
+        let size = if K > 0 { K } else { self.trellis.num_states };
+        let filtered = cells::<W::Cell>(&self.trellis.filtered, (frame.len + 1) * size);
+        let moves =
+            cells::<W::Cell>(&self.trellis.moves, self.trellis.num_moves(self.matrix.is_none()));
+        let lists = self.matrix.map(|matrix| matrix.lists(W::FORM, Direction::Forward));
+        let is_full = lists.is_some_and(|lists| lists.terms.len() == size * size);
+        let mut candidates = scratch::<W::Cell>(size);
+        let (candidates, nothing) = (&mut candidates[..size], W::FORM.entry(0.0));
+
+        let final_uniform = gather(s, |lane| {
+            frame.segments.get(lane).map_or(0.0, |segment| self.uniforms[segment.len].0[lane])
+        });
+        let from_filter = choose(
+            s,
+            size,
+            final_uniform,
+            candidates,
+            #[inline(always)]
+            |k| W::from_log(leaving[k].load(s)),
+        );
+        let last = mask(s, self.given).select(self.last.load(s), from_filter);
+
+        let mut current = Lanes::ZERO;
+        for t in (0..frame.len).rev() {
+            let ending = frame.live[t] & !frame.live[t + 1];
+            if ending != 0 {
+                current.store_where(mask(s, ending), last);
+            }
+            self.states[t + 1] = current;
+            let (before, uniform) = (&filtered[t * size..][..size], self.uniforms[t].load(s));
+            let next = current;
+            let Some(lists) = lists else {
+                let matrix = &moves[t * size * size..][..size * size];
+                current.store(choose(
+                    s,
+                    size,
+                    uniform,
+                    candidates,
+                    #[inline(always)]
+                    |i| {
+                        let entry = W::gather(s, |lane| {
+                            W::lane(&matrix[i * size + state_of(&next, lane)], lane)
+                        });
+                        W::load(s, &before[i]).times(entry)
+                    },
+                ));
+                continue;
+            };
+            if is_full {
+                let terms: [_; LANES] = std::array::from_fn(|lane| {
+                    &lists.terms[state_of(&next, lane) * size..][..size]
+                });
+                current.store(choose(
+                    s,
+                    size,
+                    uniform,
+                    candidates,
+                    #[inline(always)]
+                    |i| W::load(s, &before[i]).times(W::gather(s, |lane| terms[lane][i].1)),
+                ));
+                continue;
+            }
+            let terms: [_; LANES] = std::array::from_fn(|lane| lists.of(state_of(&next, lane)));
+            let term =
+                |lane: usize, slot: usize| terms[lane].get(slot).copied().unwrap_or((0, nothing));
+            let longest = terms.iter().map(|terms| terms.len()).max().unwrap_or(0);
+            current.store(choose(
+                s,
+                longest,
+                uniform,
+                candidates,
+                #[inline(always)]
+                |slot| {
+                    let weight = W::gather(s, |lane| W::lane(&before[term(lane, slot).0], lane));
+                    weight.times(W::gather(s, |lane| term(lane, slot).1))
+                },
+            ));
+            for lane in 0..LANES {
+                current.0[lane] = f64::from_bits(term(lane, state_of(&current, lane)).0 as u64);
+            }
+        }
+        self.states[0] = current;
+    }
+}
+
+/// The first best of the weights, or one drawn in proportion to them.
+#[inline(always)]
+fn choose<S: Simd, W: Weight<S>>(
+    s: S,
+    count: usize,
+    uniform: Vector<S>,
+    candidates: &mut [W::Cell],
+    weight: impl Fn(usize) -> W,
+) -> Vector<S> {
+    let (mut chosen, mut total) = (splat(s, 0.0), W::zero(s));
+    for index in 0..count {
+        let weight = weight(index);
+        if W::FORM == Form::Best {
+            chosen = weight
+                .ln()
+                .simd_gt(total.ln())
+                .select(splat(s, f64::from_bits(index as u64)), chosen);
+        } else {
+            weight.store(&mut candidates[index]);
+        }
+        total = total.plus(weight);
+    }
+    if W::FORM != Form::Best {
+        let factor = total.rescaler().0;
+        let (target, mut sum) = (uniform * total.times(factor).value(), splat(s, 0.0));
+        for (index, cell) in candidates[..count].iter().enumerate() {
+            let share = W::load(s, cell).times(factor).value();
+            let reached = sum.simd_le(target) & share.simd_gt(0.0);
+            chosen = reached.select(splat(s, f64::from_bits(index as u64)), chosen);
+            sum += share;
+        }
+    }
+    chosen
+}

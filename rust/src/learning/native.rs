@@ -1,0 +1,99 @@
+//! The problem of a built-in model, on data that is here or elsewhere.
+
+use ndarray::ArrayView2;
+
+use super::{Evaluation, Problem, Searchable};
+use crate::data::{Data, Source, Units};
+use crate::error::Result;
+use crate::inference::Chain;
+use crate::model::{Model, Statistics};
+
+/// Whatever can run an E-step.
+pub trait Engine: Sync {
+    fn expect(&self, model: &Model) -> Result<Statistics>;
+
+    fn log_likelihood(&self, model: &Model) -> Result<f64> {
+        Ok(self.expect(model)?.log_likelihood)
+    }
+}
+
+impl Engine for Data<'_> {
+    fn expect(&self, model: &Model) -> Result<Statistics> {
+        model.expect(self)
+    }
+
+    fn log_likelihood(&self, model: &Model) -> Result<f64> {
+        Ok(model.log_likelihood(self, None)?.require_possible()?.log_likelihood)
+    }
+}
+
+pub struct Native<'a, E> {
+    pub engine: &'a E,
+    /// Starts have this model's structure and constraints.
+    pub template: &'a Model,
+    pub units: Units,
+}
+
+impl<E: Engine> Problem for Native<'_, E> {
+    type Model = Model;
+    type Statistics = Statistics;
+
+    fn evaluate(&self, model: &Model, wanted: bool) -> Result<Evaluation<Statistics>> {
+        let statistics = wanted.then(|| self.engine.expect(model)).transpose()?;
+        let log_likelihood = statistics
+            .as_ref()
+            .map_or_else(|| self.engine.log_likelihood(model), |s| Ok(s.log_likelihood))?;
+        Ok(Evaluation { log_likelihood, log_prior: model.log_prior(), statistics })
+    }
+
+    fn maximize(&self, model: &Model, statistics: &Statistics) -> Result<Model> {
+        model.maximize(statistics, &self.units)
+    }
+
+    fn extrapolate(&self, path: [&Model; 3], reach: f64) -> Option<(Model, f64)> {
+        Model::extrapolate(path, reach)
+    }
+
+    fn halfway(&self, from: &Model, to: &Model) -> Option<Model> {
+        from.halfway_to(to)
+    }
+}
+
+impl Searchable for Native<'_, Data<'_>> {
+    const PARALLEL: bool = true;
+
+    fn num_states(&self) -> usize {
+        self.template.num_states()
+    }
+
+    /// Hard labels would give a discrete output probabilities of zero, which EM cannot leave.
+    /// Soft ones would let a far outlier into every continuous state.
+    fn label_penalty(&self) -> f64 {
+        let is_discrete = self.template.parts.iter().any(|part| part.support().is_discrete());
+        if is_discrete { 1.5 + (self.num_states() as f64).ln() } else { 200.0 }
+    }
+
+    fn start_from(&self, log_densities: ArrayView2<f64>) -> Result<Model> {
+        let data = self.engine.clone().with(Source::Densities, log_densities.into());
+        let template = self.template;
+        let takes_newton_steps = template.chain.logit().is_some()
+            || template.parts.iter().any(|part| part.takes_newton_steps());
+        let mut model = template.clone();
+        for _ in 0..if takes_newton_steps { 4 } else { 1 } {
+            let mut statistics = model.expect(&data)?;
+            statistics.soften();
+            model = self.maximize(&model, &statistics)?;
+        }
+        Ok(model)
+    }
+
+    fn decode(&self, model: &Model) -> Result<Vec<i64>> {
+        let mut states = vec![0; self.engine.num_rows()];
+        model.paths(self.engine, None, &mut states, None)?;
+        Ok(states)
+    }
+
+    fn num_collapsed(&self, model: &Model, statistics: &Statistics) -> Result<usize> {
+        Ok(model.health(statistics, &self.units).iter().filter(|state| state.collapsed).count())
+    }
+}

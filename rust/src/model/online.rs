@@ -1,0 +1,64 @@
+//! A filter that takes its rows as they come. It is the forward pass, resumed.
+
+use ndarray::ArrayView2;
+
+use super::{FilterOutputs, Model};
+use crate::data::{Data, Sink, Source};
+use crate::error::{Error, Result};
+use crate::inference::Chain;
+
+#[derive(Clone, Debug)]
+pub struct OnlineFilter {
+    /// The log filtered law of the latest row, once there has been one.
+    pub log_probs: Option<Vec<f64>>,
+    /// The latest rows, oldest first, as many as the model has lags.
+    pub history: Vec<f64>,
+    pub log_likelihood: f64,
+    pub num_steps: usize,
+}
+
+fn one_row(values: &[f64]) -> ArrayView2<'_, f64> {
+    ArrayView2::from_shape((1, values.len()), values).expect("one row")
+}
+
+impl OnlineFilter {
+    /// Takes in one sequence of rows and returns their log density. On failure nothing changes.
+    pub fn advance(
+        &mut self,
+        model: &Model,
+        rows: &Data,
+        log_densities: Option<Sink>,
+    ) -> Result<f64> {
+        let mut data = rows.clone();
+        data.history = Some(one_row(&self.history).into());
+        if let Some(log_probs) = &self.log_probs {
+            (data.starts, data.resumed) = (Some(one_row(log_probs).into()), true);
+        }
+        let mut last = vec![0.0; model.num_states()];
+        let outputs = FilterOutputs {
+            last: Some(Sink::new(&mut last, model.num_states())),
+            log_densities,
+            ..Default::default()
+        };
+        let totals = model.filter(&data, outputs).map_err(|error| match error {
+            Error::Impossible { sequence, step } => {
+                Error::Impossible { sequence, step: self.num_steps + step }
+            }
+            other => other,
+        })?;
+        let (width, len) = (data.table(Source::Obs).width().max(1), self.history.len());
+        let lag = |entry: usize| {
+            data.lag(0, data.num_rows(), (len - entry).div_ceil(width), entry % width)
+        };
+        self.history = (0..len).map(lag).collect();
+        self.log_probs = Some(last);
+        self.log_likelihood += totals.log_likelihood;
+        self.num_steps += rows.num_rows();
+        Ok(totals.log_likelihood)
+    }
+
+    pub fn update(&mut self, model: &Model, obs: &[f64], controls: &[f64]) -> Result<f64> {
+        let data = Data::new(&[1]).with(Source::Obs, one_row(obs).into());
+        self.advance(model, &data.with(Source::Controls, one_row(controls).into()), None)
+    }
+}

@@ -1,0 +1,59 @@
+//! Draws of states and outputs from the model.
+
+use rand::RngExt;
+
+use super::Model;
+use super::step::Stepper;
+use crate::data::{Data, Sink};
+use crate::error::Result;
+use crate::random::{self, pick};
+use crate::{parallel, simd};
+
+/// A task draws about this many rows, and a long sequence checks for interrupts as often.
+const BATCH_ROWS: usize = 4096;
+
+impl Model {
+    /// Draws each of the data's sequences as many times as `states` has room for.
+    pub fn sample(
+        &self,
+        data: &Data,
+        seed: u64,
+        states: &mut [i64],
+        obs: &mut [f64],
+    ) -> Result<()> {
+        let (num_rows, num_sequences, width) =
+            (data.num_rows(), data.ends.len(), self.num_outputs());
+        let num_draws = states.len() / num_rows * num_sequences;
+        let tasks: Vec<_> =
+            simd::chunks(num_draws, (BATCH_ROWS * num_sequences).div_ceil(num_rows)).collect();
+        let (states, obs) = (Sink::new(states, 1), Sink::new(obs, width));
+        parallel::map(tasks.len(), true, |task| {
+            let (mut stepper, mut outputs) = (Stepper::new(self, data), vec![0.0; width]);
+            for draw in tasks[task].clone() {
+                let (sequence, first_row) = (draw % num_sequences, draw / num_sequences * num_rows);
+                let mut generator = random::stream(seed, draw);
+                stepper.begin(sequence);
+                let mut state = pick(&stepper.start(sequence)?, generator.random());
+                for (step, row) in data.rows_of(sequence).enumerate() {
+                    if (first_row + row) % BATCH_ROWS == 0 {
+                        parallel::checkpoint()?;
+                    }
+                    stepper.seek(row);
+                    if step > 0 || data.resumed {
+                        let (next, probabilities) = stepper.moves(state);
+                        state = next[pick(probabilities, generator.random())];
+                    }
+                    for part in &self.parts {
+                        let out = &mut outputs[part.coefficients().design.outputs.clone()];
+                        part.sample(state, stepper.eta(&**part, state), &mut generator, out);
+                    }
+                    stepper.push(&outputs);
+                    states.set(first_row + row, 0, state as i64);
+                    obs.set_row(first_row + row, &outputs);
+                }
+            }
+            Ok(())
+        })
+        .map(drop)
+    }
+}

@@ -1,0 +1,50 @@
+//! The bindings. They convert and nothing else; the Python package has checked shapes already.
+
+mod data;
+mod errors;
+mod hooks;
+mod learning;
+mod model;
+mod online;
+mod parts;
+mod statistics;
+mod utilities;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _core {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::data::Data;
+    #[pymodule_export]
+    use super::learning::{Features, Fitting};
+    #[pymodule_export]
+    use super::model::Model;
+    #[pymodule_export]
+    use super::online::Filter;
+    #[pymodule_export]
+    use super::parts::{Coefficients, Part, Transitions};
+    #[pymodule_export]
+    use super::statistics::Statistics;
+    #[pymodule_export]
+    use super::utilities::{
+        best_assignment, get_num_threads, inverse_root, merge_units, normal_scores,
+        set_num_threads, set_vector_level, stationary_distribution, vector_levels,
+        weighted_least_squares,
+    };
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::parallel::INTERRUPT.get_or_init(|| super::errors::check_signals);
+        module.add("__version__", env!("CARGO_PKG_VERSION"))
+    }
+}
+
+/// A symbol by which threadpoolctl tells this library from others named `_core`.
+// SAFETY: no other library defines this name.
+#[unsafe(no_mangle)]
+extern "C" fn rhmm_num_threads() -> usize {
+    crate::parallel::num_threads()
+}

@@ -1,0 +1,75 @@
+//! The state of an online filter.
+
+use numpy::PyArray1;
+use numpy::prelude::*;
+use pyo3::prelude::*;
+
+use super::data::{Data, Output, sink};
+use super::model::Model;
+use crate::model::OnlineFilter;
+
+#[pyclass(module = "rhmm._core")]
+pub struct Filter(OnlineFilter);
+
+/// The numbers of a plain row of the right length, in the forms that are quick to tell.
+fn plain_row(row: &Bound<'_, PyAny>, len: usize) -> Option<Vec<f64>> {
+    use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
+    let values = if row.is_none() {
+        Vec::new()
+    } else if row.is_instance_of::<PyFloat>() || row.is_exact_instance_of::<PyInt>() {
+        vec![row.extract().ok()?]
+    } else if row.is_exact_instance_of::<PyList>() || row.is_exact_instance_of::<PyTuple>() {
+        row.extract().ok()?
+    } else {
+        row.cast_exact::<PyArray1<f64>>().ok()?.to_vec().ok()?
+    };
+    (values.len() == len).then_some(values)
+}
+
+#[pymethods]
+impl Filter {
+    #[new]
+    fn new(
+        log_probs: Option<Vec<f64>>,
+        history: Vec<f64>,
+        log_likelihood: f64,
+        num_steps: usize,
+    ) -> Self {
+        Self(OnlineFilter { log_probs, history, log_likelihood, num_steps })
+    }
+
+    fn __getnewargs__(&self) -> (Option<Vec<f64>>, Vec<f64>, f64, usize) {
+        let OnlineFilter { log_probs, history, log_likelihood, num_steps } = self.0.clone();
+        (log_probs, history, log_likelihood, num_steps)
+    }
+
+    /// None if the row is not plain or is refused, so that the general path can say why.
+    fn update(
+        &mut self,
+        model: &Model,
+        row: &Bound<'_, PyAny>,
+        controls: &Bound<'_, PyAny>,
+        num_controls: usize,
+    ) -> PyResult<Option<f64>> {
+        let Some((row, controls)) =
+            plain_row(row, model.0.num_outputs()).zip(plain_row(controls, num_controls))
+        else {
+            return Ok(None);
+        };
+        match self.0.update(&model.0, &row, &controls) {
+            Err(interrupt @ crate::error::Error::Caller(_)) => Err(interrupt.into()),
+            other => Ok(other.ok()),
+        }
+    }
+
+    fn advance(
+        &mut self,
+        py: Python<'_>,
+        model: &Model,
+        data: &Data,
+        mut log_densities: Output,
+    ) -> PyResult<f64> {
+        let log_densities = sink(&mut log_densities)?;
+        data.run(py, |data| self.0.advance(&model.0, data, log_densities))
+    }
+}

@@ -1,0 +1,128 @@
+//! Hands each state its rows and their posterior weights, a cache-sized chunk at a time.
+
+use super::Design;
+use crate::data::Frame;
+use crate::simd::*;
+
+/// Next to a state's heaviest row, rows lighter than this share are lost in rounding.
+const NEGLIGIBLE_SHARE: f64 = 1e-22;
+
+#[derive(Clone, Copy)]
+pub struct Chunk<'a> {
+    pub state: usize,
+    pub x: Columns<'a>,
+    pub y: Columns<'a>,
+    /// A multiple of `STEP_TILE` steps, zero wherever a row is not usable.
+    pub weights: &'a [Lanes],
+    /// The frame's step at which the chunk starts, unless its rows were gathered.
+    pub step: Option<usize>,
+}
+
+/// `step_cost` is the cycles that `visit` takes for a step. Where that is high and a state has
+/// weight on few rows, those are gathered first. Zero forbids it.
+pub fn for_each_chunk(
+    design: &Design,
+    frame: &Frame,
+    posterior: Rows,
+    usable: &[u8],
+    step_cost: usize,
+    visit: &mut dyn FnMut(Chunk),
+) {
+    let (num_states, num_x) = (posterior.width, design.num_regressors());
+    let mut gathered = zeroed::<u8>(num_states);
+    let gather_cost = LANES * (3 * (num_x + design.outputs.len()) / 2 + 6);
+    if step_cost * 3 > gather_cost {
+        let heavy = heavy_rows(posterior, usable);
+        for (state, heavy) in heavy.chunks(frame.len).enumerate() {
+            let count: usize = heavy.iter().map(|lanes| lanes.count_ones() as usize).sum();
+            if count * (gather_cost + step_cost) < LANES * frame.len * step_cost {
+                gathered[state] = 1;
+                visit_gathered(design, frame, posterior, state, heavy, visit);
+            }
+        }
+    }
+    let mut buffer = scratch::<Lanes>(CHUNK);
+    for steps in chunks(frame.len, CHUNK) {
+        let offsets = design.offsets(frame, steps.start);
+        let (x, y) = Columns { values: &frame.values, offsets: &offsets }.split_at(num_x);
+        let weights = &mut buffer[..steps.len().next_multiple_of(STEP_TILE)];
+        weights[steps.len()..].fill(Lanes::ZERO);
+        for state in (0..num_states).filter(|&state| gathered[state] == 0) {
+            let column =
+                posterior.values[steps.start * num_states + state..].iter().step_by(num_states);
+            vectorized!(s => {
+                for ((out, weight), &lanes) in weights.iter_mut().zip(column).zip(&usable[steps.clone()]) {
+                    out.store(if lanes == ALL_LANES { weight.load(s) } else { only(mask(s, lanes), weight.load(s)) });
+                }
+            });
+            visit(Chunk { state, x, y, weights, step: Some(steps.start) });
+        }
+    }
+}
+
+/// For each state and step, the usable lanes whose weight matters.
+fn heavy_rows(posterior: Rows, usable: &[u8]) -> Scratch<u8> {
+    let (num_states, len) = (posterior.width, usable.len());
+    let (mut heavy, mut limits) = (scratch::<u8>(num_states * len), zeroed::<Lanes>(num_states));
+    vectorized!(s => {
+        let (heavy, limits) = (&mut *heavy, &mut *limits);
+        for (row, &lanes) in posterior.values.chunks_exact(num_states).zip(usable) {
+            let lanes = mask(s, lanes);
+            for (top, weight) in limits.iter_mut().zip(row) {
+                top.store(top.load(s).max(only(lanes, weight.load(s))));
+            }
+        }
+        for limit in limits.iter_mut() {
+            limit.store(splat(s, limit.load(s).reduce_max() * NEGLIGIBLE_SHARE));
+        }
+        for (t, (row, &lanes)) in posterior.values.chunks_exact(num_states).zip(usable).enumerate() {
+            for (state, (weight, limit)) in row.iter().zip(&*limits).enumerate() {
+                heavy[state * len + t] = weight.load(s).simd_gt(limit.load(s)).to_bitmask() as u8 & lanes;
+            }
+        }
+    });
+    heavy
+}
+
+fn visit_gathered(
+    design: &Design,
+    frame: &Frame,
+    posterior: Rows,
+    state: usize,
+    heavy: &[u8],
+    visit: &mut dyn FnMut(Chunk),
+) {
+    let sources = design.offsets(frame, 0);
+    let mut offsets = scratch::<usize>(sources.len());
+    offsets.iter_mut().enumerate().for_each(|(column, offset)| *offset = column * STRIDE);
+    let (mut values, mut weights) =
+        (scratch::<Lanes>(sources.len() * STRIDE), scratch::<Lanes>(CHUNK));
+    let mut positions = scratch::<usize>(CHUNK * LANES);
+    let positions = &mut *positions;
+    let mut rows =
+        heavy.iter().enumerate().flat_map(|(t, &lanes)| lanes_of(lanes).map(move |lane| (t, lane)));
+    loop {
+        let flat_weights: &mut [f64] = bytemuck::cast_slice_mut(&mut weights);
+        let mut count = 0;
+        for (t, lane) in rows.by_ref().take(CHUNK * LANES) {
+            positions[count] = t * LANES + lane;
+            flat_weights[count] = posterior.values[t * posterior.width + state].0[lane];
+            count += 1;
+        }
+        if count == 0 {
+            return;
+        }
+        let padded = count.next_multiple_of(STEP_TILE * LANES);
+        flat_weights[count..padded].fill(0.0);
+        let filler = positions[0];
+        positions[count..padded].fill(filler);
+        for (column, &source) in values.chunks_mut(STRIDE).zip(&*sources) {
+            let from: &[f64] = bytemuck::cast_slice(&frame.values[source..]);
+            let to: &mut [f64] = bytemuck::cast_slice_mut(column);
+            to.iter_mut().zip(&positions[..padded]).for_each(|(value, &at)| *value = from[at]);
+        }
+        let (x, y) =
+            Columns { values: &values, offsets: &offsets }.split_at(design.num_regressors());
+        visit(Chunk { state, x, y, weights: &weights[..padded / LANES], step: None });
+    }
+}

@@ -1,0 +1,222 @@
+//! Weighted means and centred co-moments of `[regressors, residuals]`.
+//!
+//! Raw sums of squares would not survive timestamps, prices or states that lie far apart.
+
+use ndarray::Array2;
+use serde::{Deserialize, Serialize};
+
+use super::NO_EVIDENCE;
+use crate::linalg::add_to;
+use crate::simd::*;
+
+/// A regressor is redundant if the earlier ones leave less than this share of its variance.
+const REDUNDANT_VARIANCE: f64 = 1e-13;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Moments {
+    pub weight: f64,
+    pub mean: Vec<f64>,
+    /// `num_full_rows` rows, valid from the diagonal on, and then the rest of the diagonal.
+    products: Vec<f64>,
+    num_full_rows: usize,
+    num_regressors: usize,
+}
+
+/// The least-squares problem that moments stand for, in square-root form.
+pub struct Root {
+    /// Rows of `[1, regressors, residuals]`.
+    pub rows: Array2<f64>,
+    /// The residuals' co-moments that no regression can remove: a matrix, or its diagonal.
+    pub remainder: Vec<f64>,
+}
+
+impl Moments {
+    /// `coupled` asks for the co-moments between different residuals too.
+    pub fn new(num_regressors: usize, num_residuals: usize, coupled: bool) -> Self {
+        let width = num_regressors + num_residuals;
+        let num_full_rows = if coupled { width } else { num_regressors };
+        let products = vec![0.0; num_full_rows * width + width - num_full_rows];
+        Self { weight: 0.0, mean: vec![0.0; width], products, num_full_rows, num_regressors }
+    }
+
+    pub fn size(&self) -> usize {
+        self.products.len()
+    }
+
+    /// For `i <= j`.
+    fn index(&self, i: usize, j: usize) -> usize {
+        let (width, full) = (self.mean.len(), self.num_full_rows);
+        if i < full { i * width + j } else { full * width + i - full }
+    }
+
+    pub fn centred(&self, i: usize, j: usize) -> f64 {
+        self.products[self.index(i.min(j), i.max(j))]
+    }
+
+    /// The weighted sum of residual `residual` times entry `term` of `[1, regressors]`.
+    pub fn score(&self, residual: usize, term: usize) -> f64 {
+        let column = self.num_regressors + residual;
+        let total = self.weight * self.mean[column];
+        term.checked_sub(1).map_or(total, |x| self.centred(x, column) + total * self.mean[x])
+    }
+
+    /// Adds to the co-moment of two residuals, `i <= j`.
+    pub fn add_spread(&mut self, i: usize, j: usize, value: f64) {
+        let index = self.index(self.num_regressors + i, self.num_regressors + j);
+        self.products[index] += value;
+    }
+
+    fn add_outer(&mut self, factor: f64, vector: &[f64]) {
+        let (full, diagonal) = self.products.split_at_mut(self.num_full_rows * vector.len());
+        for (i, row) in full.chunks_exact_mut(vector.len()).enumerate() {
+            let scaled = factor * vector[i];
+            row[i..].iter_mut().zip(&vector[i..]).for_each(|(sum, x)| *sum += scaled * x);
+        }
+        diagonal
+            .iter_mut()
+            .zip(&vector[self.num_full_rows..])
+            .for_each(|(sum, x)| *sum += factor * x * x);
+    }
+
+    /// Chan's formula.
+    pub fn merge(&mut self, other: &Self) {
+        if other.weight == 0.0 {
+            return;
+        }
+        let share = other.weight / (self.weight + other.weight);
+        let gap: Vec<f64> =
+            other.mean.iter().zip(&self.mean).map(|(theirs, ours)| theirs - ours).collect();
+        add_to(&mut self.products, &other.products);
+        if self.weight > 0.0 {
+            self.add_outer(self.weight * share, &gap);
+        }
+        if share > 0.5 {
+            // Stepping from the lighter mean would leave its rounding error behind.
+            let rest = self.weight / (self.weight + other.weight);
+            self.mean = other.mean.iter().zip(&gap).map(|(mean, gap)| mean - rest * gap).collect();
+        } else {
+            self.mean.iter_mut().zip(&gap).for_each(|(mean, gap)| *mean += share * gap);
+        }
+        self.weight += other.weight;
+    }
+
+    /// Adds a multiple of `STEP_TILE` steps. The residuals are `y` less `origins`, if there are any.
+    pub fn add(&mut self, x: Columns, y: Columns, origins: &[f64], weights: &[Lanes]) {
+        vectorized!(s => self.add_steps(s, x, y, origins, weights));
+    }
+
+    #[inline(always)]
+    fn add_steps<S: Simd>(
+        &mut self,
+        s: S,
+        x: Columns,
+        y: Columns,
+        origins: &[f64],
+        weights: &[Lanes],
+    ) {
+        let (len, width, full) = (weights.len(), self.mean.len(), self.num_full_rows);
+        let (mut total, mut top) = (splat(s, 0.0), splat(s, 0.0));
+        for [a, b] in weights.as_chunks::<2>().0 {
+            total += a.load(s) + b.load(s);
+            top = top.max(a.load(s).max(b.load(s)));
+        }
+        let (total, top) = (total.reduce_sum(), top.reduce_max());
+        if top < 1e-290 {
+            return;
+        }
+        // A centre that holds as much weight as any new row keeps cancellation small.
+        let flat_weights: &[f64] = bytemuck::cast_slice(weights);
+        let heaviest =
+            if top > self.weight { flat_weights.iter().position(|&w| w == top) } else { None };
+
+        let mut numbers = scratch::<f64>(2 * width);
+        let (gaps, sums) = numbers.split_at_mut(width);
+        let mut buffer = scratch::<Lanes>(if full > 0 { len * (width + full) } else { 0 });
+        let (centred, weighted) = buffer.split_at_mut(if full > 0 { len * width } else { 0 });
+        for c in 0..width {
+            let (column, origin) = match c.checked_sub(self.num_regressors) {
+                None => (x.get(c, len), 0.0),
+                Some(d) => (y.get(d, len), origins.get(d).copied().unwrap_or(0.0)),
+            };
+            let centre =
+                heaviest.map_or(self.mean[c] + origin, |row| column[row / LANES].0[row % LANES]);
+            let (mut sum, mut squares) = ([splat(s, 0.0); 2], [splat(s, 0.0); 2]);
+            for (pair, (values, weights)) in
+                column.as_chunks::<2>().0.iter().zip(weights.as_chunks::<2>().0).enumerate()
+            {
+                for half in 0..2 {
+                    let value = values[half].load(s) - centre;
+                    let product = value * weights[half].load(s);
+                    sum[half] += product;
+                    if full > 0 {
+                        centred[(2 * pair + half) * width + c].store(value);
+                    }
+                    if c < full {
+                        weighted[(2 * pair + half) * full + c].store(product);
+                    } else {
+                        squares[half] = product.mul_add(value, squares[half]);
+                    }
+                }
+            }
+            if c >= full {
+                self.products[full * width + c - full] += (squares[0] + squares[1]).reduce_sum();
+            }
+            gaps[c] = self.mean[c] - (centre - origin);
+            self.mean[c] = centre - origin;
+            sums[c] = (sum[0] + sum[1]).reduce_sum() + self.weight * gaps[c];
+        }
+        if full > 0 {
+            let (a, b) = (Rows { values: weighted, width: full }, Rows { values: centred, width });
+            add_gram(a, b, full, true, &mut self.products);
+        }
+        if self.weight > 0.0 && (heaviest.is_some() || !origins.is_empty()) {
+            self.add_outer(self.weight, gaps);
+        }
+        self.weight += total;
+        let inverse = 1.0 / self.weight;
+        self.add_outer(-inverse, sums);
+        self.mean.iter_mut().zip(sums).for_each(|(mean, sum)| *mean += *sum * inverse);
+    }
+
+    /// A Cholesky factorisation that passes over redundant regressors.
+    pub fn root(&self) -> Root {
+        let (width, num_x) = (self.mean.len(), self.num_regressors);
+        let mut rest = self.clone();
+        let mut rows = Vec::with_capacity((1 + num_x) * (1 + width));
+        if self.weight >= NO_EVIDENCE {
+            let scale = self.weight.sqrt();
+            rows.push(scale);
+            rows.extend(self.mean.iter().map(|mean| scale * mean));
+            for x in 0..num_x {
+                let pivot = rest.centred(x, x);
+                // The second term is the rounding noise of a column that is constant.
+                let noise = REDUNDANT_VARIANCE * self.centred(x, x)
+                    + self.weight * (1e-15 * self.mean[x]).powi(2);
+                if pivot > noise {
+                    let (start, scale) = (rows.len() + 1, pivot.sqrt().recip());
+                    rows.resize(start + x, 0.0);
+                    rows.extend(rest.products[x * width..][x..width].iter().map(|sum| sum * scale));
+                    rest.add_outer(-1.0, &rows[start..]);
+                }
+            }
+        }
+        let residuals = num_x..width;
+        let remainder = if self.num_full_rows == width {
+            let rest = &rest;
+            residuals
+                .clone()
+                .flat_map(|i| residuals.clone().map(move |j| rest.centred(i, j)))
+                .collect()
+        } else {
+            residuals.map(|i| rest.centred(i, i)).collect()
+        };
+        let shape = (rows.len() / (1 + width), 1 + width);
+        Root { rows: Array2::from_shape_vec(shape, rows).expect("whole rows"), remainder }
+    }
+}
+
+impl Root {
+    pub fn each_row(&self) -> impl Iterator<Item = &[f64]> {
+        self.rows.as_slice().expect("standard layout").chunks_exact(self.rows.ncols())
+    }
+}

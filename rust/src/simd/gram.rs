@@ -1,0 +1,66 @@
+//! Sums of outer products over steps and lanes.
+
+use super::*;
+
+const TILE_ROWS: usize = 4;
+const TILE_COLUMNS: usize = 3;
+
+/// One row of `width` vectors for each step.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    pub values: &'a [Lanes],
+    pub width: usize,
+}
+
+/// Adds `a[i] * b[j]` to `out[i * b.width + j]`, for `i < num_rows`.
+///
+/// With `upper`, entries below the diagonal may be left out.
+pub fn add_gram(a: Rows, b: Rows, num_rows: usize, upper: bool, out: &mut [f64]) {
+    vectorized!(s => {
+        for rows in chunks(num_rows, TILE_ROWS) {
+            for j in (if upper { rows.start } else { 0 }..b.width).step_by(TILE_COLUMNS) {
+                let num_columns = TILE_COLUMNS.min(b.width - j);
+                sized!(rows.len(), [1, 2, 3] else 4, R => sized!(num_columns, [1, 2] else 3, C => {
+                    add_tile::<_, R, C>(s, a, b, rows.start, j, out)
+                }));
+            }
+        }
+    });
+}
+
+/// Lanes are summed anyway, so accumulators have the registers' own width and tiles can be larger.
+#[inline(always)]
+fn add_tile<S: Simd, const R: usize, const C: usize>(
+    s: S,
+    a: Rows,
+    b: Rows,
+    i: usize,
+    j: usize,
+    out: &mut [f64],
+) {
+    let width = S::f64s::LEN;
+    let mut sums = [[S::f64s::splat(s, 0.0); C]; R];
+    let (mut rest_a, mut rest_b) = (a.values, b.values);
+    while let (Some((row_a, next_a)), Some((row_b, next_b))) =
+        (rest_a.split_at_checked(a.width), rest_b.split_at_checked(b.width))
+    {
+        (rest_a, rest_b) = (next_a, next_b);
+        let (left, right) = (&row_a[i..i + R], &row_b[j..j + C]);
+        for part in 0..LANES / width {
+            let lanes = part * width..(part + 1) * width;
+            for r in 0..R {
+                let x = S::f64s::from_slice(s, &left[r].0[lanes.clone()]);
+                for c in 0..C {
+                    let y = S::f64s::from_slice(s, &right[c].0[lanes.clone()]);
+                    sums[r][c] = x.mul_add(y, sums[r][c]);
+                }
+            }
+        }
+    }
+    for r in 0..R {
+        let out = &mut out[(i + r) * b.width + j..][..C];
+        for c in 0..C {
+            out[c] += sums[r][c].reduce_sum();
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Exponentials and logarithms of vectors.
+
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+
+use super::*;
+
+/// Adding this rounds to an integer, which lands in the low bits.
+const ROUNDER: f64 = 1.5 * TWO_TO_52;
+const TWO_TO_52: f64 = (1u64 << 52) as f64;
+const MANTISSA_BITS: u64 = (1 << 52) - 1;
+
+/// Chebyshev fit of `(2^r - 1) / r` for `|r| <= 1/2`, highest power first.
+const EXP2_SERIES: [f64; 11] = [
+    4.454_960_598_186_518_6e-10,
+    7.072_585_949_269_223e-9,
+    1.017_806_244_584_577_4e-7,
+    1.321_544_258_792_169e-6,
+    1.525_273_382_983_612e-5,
+    1.540_353_044_173_605e-4,
+    1.333_355_814_641_693_6e-3,
+    9.618_129_107_606_888e-3,
+    5.550_410_866_482_16e-2,
+    0.240_226_506_959_100_97,
+    LN_2,
+];
+
+/// Chebyshev fit of `2 atanh(f) / f` in `f^2`, for the `f` that `ln` forms.
+const LN_SERIES: [f64; 8] = [
+    0.146_178_071_534_173_25,
+    0.153_316_117_220_550_08,
+    0.181_828_924_325_368_7,
+    0.222_222_110_893_794_96,
+    0.285_714_286_262_538_36,
+    0.399_999_999_998_988_9,
+    0.666_666_666_666_667,
+    2.0,
+];
+
+/// Horner's rule on odd and even powers apart, which halves the latency.
+#[inline(always)]
+pub(super) fn polynomial<S: Simd, const N: usize>(x: Vector<S>, series: &[f64; N]) -> Vector<S> {
+    let square = x * x;
+    let mut sums = [splat(x.simd, series[0]), splat(x.simd, series[1])];
+    for i in 2..N {
+        sums[i % 2] = sums[i % 2].mul_add(square, series[i]);
+    }
+    sums[N % 2].mul_add(x, sums[(N + 1) % 2])
+}
+
+/// `2^n` for whole `n <= 1023`. Zero below the normal range.
+#[inline(always)]
+pub fn power_of_two<S: Simd>(n: Vector<S>) -> Vector<S> {
+    Vector::from_bits((n.max(-1023.0) + (TWO_TO_52 + 1023.0)).to_bits() << 52u32)
+}
+
+/// `(m, e)` with `x = m 2^e` and `1 <= m < 2`, for normal positive `x`. Zero gives `(1, -1023)`.
+#[inline(always)]
+pub fn split<S: Simd>(x: Vector<S>) -> (Vector<S>, Vector<S>) {
+    let bits = x.to_bits();
+    let mantissa = Vector::from_bits((bits & MANTISSA_BITS) | 1f64.to_bits());
+    let exponent = Vector::from_bits((bits >> 52u32) | TWO_TO_52.to_bits()) - (TWO_TO_52 + 1023.0);
+    (mantissa, exponent)
+}
+
+/// `1 / 2^e` for the `e` of `split`.
+#[inline(always)]
+pub fn inverse_scale<S: Simd>(x: Vector<S>) -> Vector<S> {
+    let top = splat(x.simd, 2f64.powi(1023)).to_bits();
+    Vector::from_bits(top - (x.to_bits() & f64::INFINITY.to_bits()))
+}
+
+/// `(m, e)` with `exp(x) = m 2^e`, for any finite `x`.
+#[inline(always)]
+pub fn split_exp<S: Simd>(x: Vector<S>) -> (Vector<S>, Vector<S>) {
+    let power = x * LOG2_E;
+    let whole = (power + ROUNDER) - ROUNDER;
+    // Beyond 2^51 the rounding trick is off by a unit in the last place of `power`.
+    let rest = (power - whole).max(-0.5).min(0.5);
+    (polynomial(rest, &EXP2_SERIES).mul_add(rest, 1.0), whole)
+}
+
+/// `exp(x)` for `x <= 709`, and zero for NaN or `x <= cutoff`, which must be at least -708.
+///
+/// The error is that of moving `x` by a unit in its last place.
+#[inline(always)]
+pub fn exp_above<S: Simd>(x: Vector<S>, cutoff: f64) -> Vector<S> {
+    let rounded = x.mul_add(LOG2_E, ROUNDER);
+    let rest = x.mul_sub(LOG2_E, rounded - ROUNDER);
+    let mantissa = polynomial(rest, &EXP2_SERIES).mul_add(rest, 1.0);
+    only(x.simd_gt(cutoff), Vector::from_bits(mantissa.to_bits() + (rounded.to_bits() << 52u32)))
+}
+
+/// Saturates at `exp(709)`, and is never subnormal.
+#[inline(always)]
+pub fn exp<S: Simd>(x: Vector<S>) -> Vector<S> {
+    exp_above(x.min(709.0), -708.0)
+}
+
+/// For finite `x >= 0`.
+#[inline(always)]
+pub fn ln<S: Simd>(x: Vector<S>) -> Vector<S> {
+    let s = x.simd;
+    let subnormal = x.simd_lt(f64::MIN_POSITIVE);
+    let (mantissa, exponent) = split(subnormal.select(x * TWO_TO_52, x));
+    let high = mantissa.simd_gt(2.0 * FRAC_1_SQRT_2);
+    let mantissa = high.select(mantissa * 0.5, mantissa);
+    let exponent = exponent + only(high, splat(s, 1.0)) - only(subnormal, splat(s, 52.0));
+    let f = (mantissa - 1.0) / (mantissa + 1.0);
+    let log = exponent.mul_add(LN_2, f * polynomial(f * f, &LN_SERIES));
+    x.simd_gt(0.0).select(log, splat(s, f64::NEG_INFINITY))
+}
+
+/// `ln(1 + x)` for `x >= 0`.
+#[inline(always)]
+pub fn ln_1p<S: Simd>(x: Vector<S>) -> Vector<S> {
+    let x = x.min(f64::MAX);
+    let sum = x + 1.0;
+    ln(sum) + (x - (sum - 1.0)) / sum
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+
+    /// Evaluates a vector function at one point, on every level.
+    macro_rules! on_every_level {
+        ($function:ident, $x:expr) => {
+            levels().into_iter().map(|name| {
+                set_level(name);
+                vectorized!(s => $function(splat(s, $x)).to_array()[3])
+            })
+        };
+    }
+    pub(crate) use on_every_level;
+
+    fn ulps(found: f64, exact: f64) -> f64 {
+        (found - exact).abs() / (exact.abs() * f64::EPSILON).max(f64::MIN_POSITIVE)
+    }
+
+    #[test]
+    fn exp_is_as_exact_as_its_argument() {
+        for x in (-7000..7000).map(|i| f64::from(i) * 0.100_37) {
+            assert!(on_every_level!(exp, x).all(|y| ulps(y, x.exp()) <= 2.0 + x.abs()), "{x}");
+        }
+        assert!(on_every_level!(exp, f64::NEG_INFINITY).all(|y| y == 0.0));
+        assert!(on_every_level!(exp, 0.0).all(|y| y == 1.0));
+    }
+
+    #[test]
+    fn logarithms_are_within_three_ulps() {
+        let wide = (-7400..7000).map(|i| (f64::from(i) * 0.100_37).exp());
+        for x in wide.chain((1..3000).map(|i| f64::from(i) * 1e-3)) {
+            assert!(on_every_level!(ln, x).all(|y| ulps(y, x.ln()) <= 3.0), "{x}");
+            assert!(on_every_level!(ln_1p, x).all(|y| ulps(y, x.ln_1p()) <= 3.0), "{x}");
+        }
+        assert!(on_every_level!(ln, 0.0).all(|y| y == f64::NEG_INFINITY));
+    }
+}

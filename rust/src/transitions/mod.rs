@@ -1,0 +1,10 @@
+//! The law of the hidden chain: how it starts and how it moves.
+
+mod chain;
+mod logit;
+mod simplex;
+mod stationary;
+
+pub use chain::{Start, StateChain, Transitions};
+pub use simplex::Simplex;
+pub use stationary::stationary_distribution;
