@@ -41,6 +41,12 @@ class Regression(rhmm.ControlledEmission):
     def logpdf(self, obs, controls):
         return self.law(controls).logpdf(obs)
 
+    def mean(self, controls):
+        return self.law(controls).mean()
+
+    def cdf(self, obs, controls):
+        return self.law(controls).cdf(obs)
+
     def sample(self, rng, controls):
         return rng.normal(controls @ self.weights + self.bias, np.sqrt(self.covariance))
 

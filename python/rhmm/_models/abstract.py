@@ -103,7 +103,7 @@ class AbstractHMM:
             num_steps: The length. Controls set it too.
             controls: One sequence of controls, or a batch or list of them.
             seed: An int or a NumPy Generator.
-            num_samples: Above 1, results gain a first axis of that size.
+            num_samples: Above 1, results are `(num_samples, T)` and `(num_samples, T, D)`.
             initial_state: The state of step 0, or one for each sequence or sample.
             history: The `(L, D)` rows before step 0. Zeros by default.
         """
@@ -148,6 +148,7 @@ class AbstractHMM:
             return Sample(
                 layout.restore(states[0], ["state"]), layout.restore(outputs[0], self.obs_columns)
             )
+        outputs = np.atleast_3d(outputs)
         if layout.is_one_sequence:
             return Sample(states, outputs)
         return Sample(*(np.split(array, layout.ends[:-1], axis=1) for array in (states, outputs)))
