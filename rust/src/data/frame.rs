@@ -6,8 +6,8 @@ use super::{Block, Data, Segment, Source, Support};
 use crate::error::{Error, Result};
 use crate::simd::*;
 
-/// Rows are copied in runs this long, so that wide rows are read from cache for each column.
-const LOAD_RUN: usize = 128;
+/// Each lane is copied in runs of this many values, so that wide rows stay in cache for each column.
+const LOAD_RUN: usize = 512;
 
 /// Every column has `num_lags` rows before step 0, so a lag is only an offset into `values`.
 #[derive(Default)]
@@ -66,7 +66,7 @@ impl Frame {
                 _ => Support::Real,
             };
             vectorized!(s => {
-                self.copy(data, source, support);
+                self.copy(s, data, source, support);
                 for column in 0..data.table(source).width() {
                     self.check(s, source, column, support(column))?;
                 }
@@ -92,25 +92,36 @@ impl Frame {
         sized_to(&mut self.missing, num_columns * self.stride).fill(0);
         let live = sized_to(&mut self.live, self.stride);
         live.fill(0);
-        for (lane, segment) in segments.iter().enumerate() {
-            live[segment.len - 1] |= 1 << lane;
-        }
-        for t in (0..self.len).rev() {
-            live[t] |= live[t + 1];
+        let mut lens = [0; LANES];
+        segments.iter().zip(&mut lens).for_each(|(segment, len)| *len = segment.len);
+        let mut done = 0;
+        while done < self.len {
+            let lanes = (0..LANES).filter(|&lane| lens[lane] > done);
+            let (bits, end) = lanes
+                .fold((0, self.len), |(bits, end), lane| (bits | 1 << lane, end.min(lens[lane])));
+            live[done..end].fill(bits);
+            done = end;
         }
         (self.has_gaps, self.complete_from) = Default::default();
     }
 
     #[inline(always)]
-    fn copy(&mut self, data: &Data, source: Source, support: impl Fn(usize) -> Support) {
+    fn copy<S: Simd>(
+        &mut self,
+        s: S,
+        data: &Data,
+        source: Source,
+        support: impl Fn(usize) -> Support,
+    ) {
         let (table, last) = (data.table(source), self.segments.len() - 1);
         let from: [(&Block, usize); LANES] =
             std::array::from_fn(|lane| table.locate(self.segments[lane.min(last)].row));
         let shared = self.live[..self.len].partition_point(|&live| live == ALL_LANES);
-        for run in chunks(shared, LOAD_RUN) {
+        for run in chunks(shared, (LOAD_RUN / table.width()).max(16)) {
+            from.iter().for_each(|(block, row)| block.prefetch(row + run.start, run.len()));
             for column in 0..table.width() {
                 let at = self.offset(source, column);
-                Block::load(&from, run.start, column, &mut self.values[at..][run.clone()]);
+                Block::load(s, &from, run.start, column, &mut self.values[at..][run.clone()]);
             }
         }
         for column in 0..table.width() {

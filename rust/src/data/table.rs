@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use ndarray::ArrayView2;
 
-use crate::simd::{LANES, Lanes};
+use crate::simd::*;
 
 pub trait Number: Copy + Sync {
     fn widen(self) -> f64;
@@ -48,17 +48,50 @@ impl<'a, T: Number> Strided<'a, T> {
         self.shape[1]
     }
 
+    /// The first of `len` entries of `column` from `row` on, which must all exist.
+    #[inline(always)]
+    fn origin_of(&self, row: usize, len: usize, column: usize) -> *const T {
+        assert!(row + len <= self.shape[0] && column < self.shape[1]);
+        self.origin
+            .wrapping_offset(row as isize * self.strides[0] + column as isize * self.strides[1])
+    }
+
     /// Reads entry `i < len` of `column`, counted from `row`.
     #[inline(always)]
     fn reader(&self, row: usize, len: usize, column: usize) -> impl Fn(usize) -> f64 + use<T> {
-        assert!(row + len <= self.shape[0] && column < self.shape[1]);
-        let [down, across] = self.strides;
-        let origin = self.origin.wrapping_offset(row as isize * down + column as isize * across);
+        let (origin, down) = (self.origin_of(row, len, column), self.strides[0]);
         move |i| {
             assert!(i < len);
             // SAFETY: the two assertions keep the entry inside the view that `self` came from, and
             // readers do not leave this file.
             unsafe { origin.offset(i as isize * down).read() }.widen()
+        }
+    }
+
+    /// Copies `column`, from a row of its own for each lane, with one stride for all.
+    #[inline(always)]
+    fn load<S: Simd>(&self, s: S, rows: [usize; LANES], column: usize, out: &mut [Lanes]) {
+        let (mut origins, down) = ([self.origin; LANES], self.strides[0]);
+        for lane in 0..LANES {
+            origins[lane] = self.origin_of(rows[lane], out.len(), column);
+        }
+        for (i, out) in out.iter_mut().enumerate() {
+            // SAFETY: `origin_of` has checked all of these rows.
+            out.store(gather(s, |lane| {
+                unsafe { origins[lane].offset(i as isize * down).read() }.widen()
+            }));
+        }
+    }
+
+    /// Short runs of rows, eight at a time, are more than the hardware fetches ahead by itself.
+    fn prefetch(&self, row: usize, len: usize) {
+        let [down, across] = self.strides;
+        let (line, size) = ((size_of::<Lanes>() / size_of::<T>()) as isize, len as isize * down);
+        if across == 1 || self.shape[1] == 1 {
+            let origin = self.origin_of(row, len, 0);
+            (0..size.min(2 * (len * self.shape[1]) as isize))
+                .step_by(line as usize)
+                .for_each(|at| prefetch_at(origin.wrapping_offset(at)));
         }
     }
 
@@ -143,31 +176,24 @@ impl Block<'_> {
         });
     }
 
-    /// Fills all lanes at once, each from its own block and row, `skip` rows further on.
+    pub(super) fn prefetch(&self, row: usize, len: usize) {
+        typed!(self, matrix => matrix.prefetch(row, len));
+    }
+
+    /// Fills all lanes, each from its own block and row, `skip` rows further on.
     #[inline(always)]
-    pub(super) fn load(
+    pub(super) fn load<S: Simd>(
+        s: S,
         from: &[(&Self, usize); LANES],
         skip: usize,
         column: usize,
         out: &mut [Lanes],
     ) {
-        macro_rules! load_if_all {
-            ($($kind:ident),*) => {$(
-                if from.iter().all(|(block, _)| matches!(block, Block::$kind(_))) {
-                    let readers: [_; LANES] = std::array::from_fn(|lane| match from[lane] {
-                        (Block::$kind(matrix), row) => matrix.reader(row + skip, out.len(), column),
-                        _ => unreachable!(),
-                    });
-                    for i in 0..out.len() {
-                        for lane in 0..LANES {
-                            out[i].0[lane] = readers[lane](i);
-                        }
-                    }
-                    return;
-                }
-            )*};
+        if from.iter().all(|(block, _)| std::ptr::eq(*block, from[0].0)) {
+            let mut rows = [skip; LANES];
+            (0..LANES).for_each(|lane| rows[lane] += from[lane].1);
+            return typed!(from[0].0, matrix => matrix.load(s, rows, column, out));
         }
-        load_if_all!(F64, F32, I64);
         for (lane, (block, row)) in from.iter().enumerate() {
             block.load_lane(row + skip, column, lane, out);
         }

@@ -13,9 +13,6 @@ use crate::random::{Generator, pick};
 use crate::regression::*;
 use crate::simd::*;
 
-/// Keeps a symbol that a state never showed from turning into a structural zero.
-const LEAST_PROBABILITY: f64 = 1e-300;
-
 pub struct Categorical {
     softmax: Softmax,
     /// Without regressors: the log probabilities, by symbol and then state.
@@ -33,9 +30,9 @@ fn probabilities(eta: &[f64]) -> Scratch<f64> {
 
 /// The symbols as positions. Placeholders are symbol 0.
 #[inline(always)]
-fn positions<S: Simd>(symbols: Vector<S>, stride: usize) -> [usize; LANES] {
+fn positions<S: Simd>(symbols: Vector<S>, stride: usize) -> [u64; LANES] {
     let shifted = symbols.mul_add(stride as f64, (1u64 << 52) as f64);
-    (shifted.to_bits() & u64::from(u32::MAX)).to_array().map(|position| position as usize)
+    (shifted.to_bits() & u64::from(u32::MAX)).to_array()
 }
 
 impl Categorical {
@@ -92,7 +89,10 @@ impl Emissions for Categorical {
         if !self.table.is_empty() {
             return vectorized!(s => {
                 for (t, symbols) in symbols.iter().enumerate() {
-                    let rows = positions(symbols.load(s), num_states).map(|at| &self.table[at..][..num_states]);
+                    let (positions, mut rows) = (positions(symbols.load(s), num_states), [&self.table[..num_states]; LANES]);
+                    for lane in 0..LANES {
+                        rows[lane] = &self.table[positions[lane] as usize..][..num_states];
+                    }
                     for state in 0..num_states {
                         out[state * STRIDE + t].store(gather(s, |lane| rows[lane][state]));
                     }
@@ -107,7 +107,7 @@ impl Emissions for Categorical {
             vectorized!(s => {
                 for (t, symbols) in symbols.iter().enumerate() {
                     let columns = positions(symbols.load(s), STRIDE);
-                    out[t].store(gather(s, |lane| logs[columns[lane] + t].0[lane]));
+                    out[t].store(gather(s, |lane| logs[columns[lane] as usize + t].0[lane]));
                 }
             });
         }
@@ -130,7 +130,7 @@ impl Emissions for Categorical {
                 for ((row, symbols), &lanes) in rows.zip(usable) {
                     let positions = positions(symbols.load(s), num_states);
                     for lane in (0..LANES).filter(|lane| lanes >> lane & 1 == 1) {
-                        let counts = &mut sums.totals[positions[lane]..][..num_states];
+                        let counts = &mut sums.totals[positions[lane] as usize..][..num_states];
                         counts.iter_mut().zip(row).for_each(|(count, weight)| *count += weight.0[lane]);
                     }
                 }

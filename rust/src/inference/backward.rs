@@ -26,7 +26,7 @@ impl Trellis {
     ) {
         let (size, len) = (if K > 0 { K } else { self.num_states }, self.frame.len);
         let moves = cells(&self.moves, self.num_moves(matrix.is_none()));
-        let mover = Mover::new(matrix, moves, W::FORM, Direction::Backward);
+        let mut mover = Mover::new(matrix, moves, W::FORM, Direction::Backward);
         let filtered = cells::<W::Cell>(&self.filtered, (len + 1) * size);
         let gains = cells_mut::<W::Cell>(&mut self.gains, len * size);
         let last_predicted = cells::<W::Cell>(&self.last_predicted, size);
@@ -44,7 +44,8 @@ impl Trellis {
             let filtered = &filtered[(t + 1) * size..][..size];
             let (gains, posterior) =
                 (&mut gains[t * size..][..size], &mut posterior[t * size..][..size]);
-            for k in 0..size {
+            // Descending like the steps, so that the hardware sees one stream to fetch ahead.
+            for k in (0..size).rev() {
                 let future = W::load(s, &future[k]);
                 posterior[k].store(W::load(s, &filtered[k]).times(future).value());
                 W::load(s, &gains[k]).times(future).store(&mut gains[k]);
@@ -63,7 +64,7 @@ impl Trellis {
                         .store(gain);
                 }
             }
-            mover.apply::<S, W, K>(s, t, gains, future);
+            mover.apply::<S, W, K>(s, t, live[t], gains, future);
         }
         for k in 0..size {
             returning[k].store(W::load(s, &filtered[k]).times(W::load(s, &future[k])).value());

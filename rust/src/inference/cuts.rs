@@ -3,59 +3,28 @@
 //! A piece's result is exact if the message that it assumed agrees with the one that its neighbour
 //! found, and that neighbour is exact. Later steps cannot widen a difference between two messages.
 
+use super::guard::{LOG_IGNORED, Rigor};
 use super::{Chain, Recursion, Trellis};
-use crate::data::{Data, Segment, Sink};
+use crate::data::{Data, Plan, Segment, Sink};
 use crate::error::Result;
 use crate::parallel;
-use crate::simd::{LANES, Lanes};
-
-const SHORTEST_PROBE: usize = 8;
-const LONGEST_PROBE: usize = 4096;
+use crate::simd::{LANES, Lanes, sized_to};
 
 fn logs_agree(a: f64, b: f64) -> bool {
     a == b || (a - b).abs() <= 2e-13 + 2e-15 * a.abs().min(b.abs())
 }
 
-/// For posteriors and for states. A probability below the floor counts as no evidence anyway.
-fn values_agree(a: f64, b: f64) -> bool {
-    (a - b).abs() <= 5e-13 * a.min(b) + 1e-100
+/// Whether two entries of log filtered laws are the same, as far as `rigor` can tell.
+pub fn forward_agreement(rigor: Rigor) -> fn(f64, f64) -> bool {
+    match rigor {
+        Rigor::Lenient => |a, b| logs_agree(a, b) || (a < LOG_IGNORED && b < LOG_IGNORED),
+        _ => logs_agree,
+    }
 }
 
-/// About how many steps the filter takes to forget its start, if it does so soon enough to help.
-pub fn warm_up(
-    chain: &dyn Chain,
-    data: &Data,
-    recursion: Recursion,
-    sequence: usize,
-) -> Result<Option<usize>> {
-    const PLACES: usize = LANES / 2;
-    let len = data.rows_of(sequence).len();
-    let recursion = if recursion.is_viterbi() { recursion } else { Recursion::Likelihood };
-    let mut window = SHORTEST_PROBE;
-    while window <= LONGEST_PROBE.min(len / (2 * PLACES)) {
-        let group: [Segment; LANES] = std::array::from_fn(|lane| {
-            let end = (lane / 2 + 1) * len / PLACES;
-            Segment::new(data, sequence, end - window..end)
-        });
-        let forgot = Trellis::with(|trellis| -> Result<bool> {
-            trellis.load(chain, data, &group, None)?;
-            for (state, logs) in trellis.entering.iter_mut().enumerate() {
-                let tilt = -3.0 * (state % 3) as f64 - state as f64 / chain.num_states() as f64;
-                (0..PLACES).for_each(|place| logs.0[2 * place] = tilt);
-            }
-            trellis.filter(chain, data, recursion)?;
-            let pairs_agree =
-                |logs: &Lanes| logs.0.chunks(2).all(|pair| logs_agree(pair[0], pair[1]));
-            Ok(trellis.leaving[..chain.num_states()].iter().all(pairs_agree))
-        })?;
-        if forgot {
-            // Other places will be slower than the few that were tried.
-            return Ok(Some(window + window / 2 + 8));
-        }
-        parallel::checkpoint()?;
-        window *= 2;
-    }
-    Ok(None)
+/// For posteriors, whose absolute errors never grow, and for states.
+fn values_agree(a: f64, b: f64) -> bool {
+    (a - b).abs() <= 5e-13 * a.min(b) + 1e-40
 }
 
 /// The messages of one direction. Row `p` is about the last step before piece `p`.
@@ -84,19 +53,45 @@ impl<'a> Messages<'a> {
         }
         differs
     }
-}
 
-fn record(sink: Sink, cut: Option<u32>, lane: usize, message: &[Lanes]) {
-    if let Some(cut) = cut {
-        (0..sink.width())
-            .for_each(|column| sink.set(cut as usize, column, message[column].0[lane]));
+    /// Fills the lanes whose segment has that cut with what is assumed there, and returns them.
+    fn hand_out(&self, group: &[Segment], cut_of: CutOf, message: &mut Vec<Lanes>) -> u8 {
+        let (message, mut lanes) = (sized_to(message, self.assumed.width()), 0);
+        for (lane, cut) in
+            group.iter().enumerate().filter_map(|(lane, segment)| Some((lane, cut_of(segment)?)))
+        {
+            message
+                .iter_mut()
+                .enumerate()
+                .for_each(|(column, entry)| entry.0[lane] = self.assumed.get(cut as usize, column));
+            lanes |= 1 << lane;
+        }
+        lanes
+    }
+
+    fn record(&self, group: &[Segment], cut_of: CutOf, message: &[Lanes]) {
+        for (lane, cut) in
+            group.iter().enumerate().filter_map(|(lane, segment)| Some((lane, cut_of(segment)?)))
+        {
+            (0..self.found.width())
+                .for_each(|column| self.found.set(cut as usize, column, message[column].0[lane]));
+        }
+    }
+
+    fn correct_all(&self, group: &[Segment]) -> bool {
+        group.iter().filter(|segment| self.correct(segment.cut_before)).count() > 0
     }
 }
+
+type CutOf = fn(&Segment) -> Option<u32>;
+const BEFORE: CutOf = |segment| segment.cut_before;
+const AFTER: CutOf = |segment| segment.cut_after;
 
 pub struct Cuts<'a> {
     chain: &'a dyn Chain,
     data: &'a Data<'a>,
     recursion: Recursion<'a>,
+    rigor: Rigor,
     pieces: &'a [Segment],
     worth_threads: bool,
     forward: Messages<'a>,
@@ -108,17 +103,18 @@ impl<'a> Cuts<'a> {
         chain: &'a dyn Chain,
         data: &'a Data<'a>,
         recursion: Recursion<'a>,
-        plan: &'a crate::data::Plan,
+        rigor: Rigor,
+        plan: &'a Plan,
         storage: &'a mut Vec<f64>,
     ) -> Self {
         let (size, rows) = (chain.num_states(), 2 * plan.pieces.len());
         let backward_width = recursion.backward_width(size);
         storage.resize(rows * (size + backward_width), f64::NAN);
         let (forward, backward) = storage.split_at_mut(rows * size);
-        let forward = Messages::new(forward, size, logs_agree);
+        let forward = Messages::new(forward, size, forward_agreement(rigor));
         let backward = Messages::new(backward, backward_width, values_agree);
         let (pieces, worth_threads) = (&plan.pieces[..], plan.worth_threads);
-        Self { chain, data, recursion, pieces, worth_threads, forward, backward }
+        Self { chain, data, recursion, rigor, pieces, worth_threads, forward, backward }
     }
 
     fn goes_backward(&self) -> bool {
@@ -135,15 +131,42 @@ impl<'a> Cuts<'a> {
     ) -> Result<()> {
         let forward_only = !backward && !self.recursion.is_viterbi();
         let recursion = if forward_only { Recursion::Likelihood } else { self.recursion };
-        trellis.load(self.chain, self.data, group, Some(self.forward.assumed))?;
-        trellis.filter(self.chain, self.data, recursion)?;
-        for (lane, segment) in group.iter().enumerate() {
-            record(self.forward.found, segment.cut_after, lane, &trellis.leaving);
-        }
+        trellis.load(self.chain, self.data, group)?;
+        self.forward.hand_out(group, BEFORE, &mut trellis.entering);
+        trellis.filter(self.chain, self.data, recursion, self.rigor)?;
+        self.forward.record(group, AFTER, &trellis.leaving);
         if backward && self.goes_backward() {
-            trellis.turn_back(self.chain, recursion, Some(self.backward.assumed), write);
-            for (lane, segment) in group.iter().enumerate() {
-                record(self.backward.found, segment.cut_before, lane, &trellis.returning);
+            self.turn_back(trellis, group, true, write);
+        }
+        Ok(())
+    }
+
+    fn turn_back(&self, trellis: &mut Trellis, group: &[Segment], assume: bool, write: bool) {
+        let given =
+            self.backward.hand_out(if assume { group } else { &[] }, AFTER, &mut trellis.returning);
+        trellis.turn_back(self.chain, self.recursion, given, write);
+        self.backward.record(group, BEFORE, &trellis.returning);
+    }
+
+    /// Like `solve`, for a group that holds all the pieces: it repeats until they agree.
+    ///
+    /// Each round makes at least one more piece exact, so this is never much slower than no cuts.
+    pub fn solve_in_rounds(&self, trellis: &mut Trellis, group: &[Segment]) -> Result<()> {
+        trellis.load(self.chain, self.data, group)?;
+        for _ in 0..=LANES {
+            trellis.filter(self.chain, self.data, self.recursion, self.rigor)?;
+            self.forward.record(group, AFTER, &trellis.leaving);
+            if !self.forward.correct_all(group) {
+                break;
+            }
+            self.forward.hand_out(group, BEFORE, &mut trellis.entering);
+        }
+        let gains = trellis.save_gains(self.recursion);
+        for round in 0..if self.goes_backward() { LANES + 1 } else { 0 } {
+            trellis.gains[..gains.len()].copy_from_slice(&gains);
+            self.turn_back(trellis, group, round > 0, true);
+            if !self.backward.correct_all(group) {
+                break;
             }
         }
         Ok(())

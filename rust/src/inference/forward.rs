@@ -1,5 +1,8 @@
 //! The forward recursion, for filtering and for Viterbi alike.
 
+use std::ops::Range;
+
+use super::guard::Guard;
 use super::matrix::Direction;
 use super::mover::{Mover, compiled_size};
 use super::weight::*;
@@ -18,125 +21,197 @@ pub enum Keep {
 
 impl Trellis {
     /// Returns false as soon as `Scaled` weights might be inexact.
-    pub(super) fn forward(&mut self, chain: &dyn Chain, data: &Data, keep: Keep) -> Result<bool> {
+    ///
+    /// The lanes in `inexact` enter over a lenient cut.
+    pub(super) fn forward(
+        &mut self,
+        chain: &dyn Chain,
+        data: &Data,
+        keep: Keep,
+        inexact: u8,
+    ) -> Result<bool> {
+        macro_rules! run {
+            ($weight:ident, $size:expr, $guarded:literal) => {
+                vectorized!(s => self.forward_as::<_, $weight<_>, $size, $guarded>(s, chain, data, keep, inexact))
+            };
+        }
         let size = compiled_size(chain.matrix());
         match self.form {
-            Form::Scaled => sized!(size, [2, 3, 4] else 0, K => {
-                vectorized!(s => self.forward_as::<_, Scaled<_>, K>(s, chain, data, keep))
-            }),
-            Form::Best => sized!(size, [2, 3, 4] else 0, K => {
-                vectorized!(s => self.forward_as::<_, Best<_>, K>(s, chain, data, keep))
-            }),
-            Form::Wide => vectorized!(s => self.forward_as::<_, Wide<_>, 0>(s, chain, data, keep)),
+            Form::Scaled if chain.matrix().is_some_and(|matrix| matrix.mixes()) => {
+                sized!(size, [2, 3, 4] else 0, K => run!(Scaled, K, false))
+            }
+            Form::Scaled => run!(Scaled, 0, true),
+            Form::Best => sized!(size, [2, 3, 4] else 0, K => run!(Best, K, false)),
+            Form::Wide => run!(Wide, 0, false),
         }
     }
 
     #[inline(always)]
-    fn forward_as<S: Simd, W: Weight<S>, const K: usize>(
+    fn forward_as<S: Simd, W: Weight<S>, const K: usize, const GUARDED: bool>(
         &mut self,
         s: S,
         chain: &dyn Chain,
         data: &Data,
         keep: Keep,
+        inexact: u8,
     ) -> Result<bool> {
         let (size, len) = (if K > 0 { K } else { self.num_states }, self.frame.len);
-        let num_moves = self.load_moves::<S, W>(s, chain)?;
-        let mover =
-            Mover::new(chain.matrix(), cells(&self.moves, num_moves), W::FORM, Direction::Forward);
         // Rows that are not kept take turns in the same memory.
         let wrap = if keep == Keep::Nothing { 1 } else { usize::MAX };
         let wrap_gains = if keep == Keep::All { usize::MAX } else { 0 };
-        let filtered = cells_mut::<W::Cell>(&mut self.filtered, (len.min(wrap) + 1) * size);
-        let gains = cells_mut::<W::Cell>(&mut self.gains, (len.min(wrap_gains) + 1) * size);
-        let log_scales = sized_to(&mut self.log_scales, len.min(wrap) + 1);
-        let last_predicted = cells_mut::<W::Cell>(&mut self.last_predicted, size);
-        let (entering, leaving) = (&self.entering[..size], sized_to(&mut self.leaving, size));
-        let mut densities = scratch::<Lanes>(size * STRIDE);
-        let densities = &mut densities[..size * STRIDE];
-        let (live, starting) = (&self.frame.live[..=len], mask(s, self.frame.starting));
-
         let (zero, one) = (splat(s, 0.0), W::from_log(splat(s, 0.0)));
-        for k in 0..size {
-            W::from_log(only(!starting, entering[k].load(s))).store(&mut filtered[k]);
+        let starting = mask(s, self.frame.starting);
+        let num_moves = self.load_moves::<S, W>(s, chain)?;
+        let first_row = cells_mut::<W::Cell>(&mut self.filtered, (len.min(wrap) + 1) * size);
+        for (cell, log) in first_row.iter_mut().zip(&self.entering[..size]) {
+            W::from_log(only(!starting, log.load(s))).store(cell);
         }
+
+        let mut buffer = scratch::<Lanes>((size + 1) * STRIDE);
+        let (shifts, densities) = buffer.split_at_mut(STRIDE);
+        let mut guard = Guard::new(s, size, inexact);
         let (mut factor, mut log_factor) = (one, zero);
         let (mut log_scale, mut last_log_scale, mut last_total) = (zero, zero, one);
-        let (mut lowest, mut possible_steps) = (splat(s, 1.0), zero);
+        let (mut possible_steps, mut last_log_factor, mut dropped) = (zero, zero, zero);
         self.num_observations = 0;
 
         for steps in chunks(len, (256 / size).next_multiple_of(STEP_TILE).clamp(16, CHUNK)) {
             self.num_observations +=
                 log_densities(chain, data, &self.frame, steps.clone(), densities)?;
-            for t in steps.clone() {
-                let logs = &mut densities[t - steps.start..][..(size - 1) * STRIDE + 1];
+            self.relate(steps.clone(), densities, shifts);
+            let mut mover = Mover::new(
+                chain.matrix(),
+                cells(&self.moves, num_moves),
+                W::FORM,
+                Direction::Forward,
+            );
+            let filtered = cells_mut::<W::Cell>(&mut self.filtered, (len.min(wrap) + 1) * size);
+            let gains = cells_mut::<W::Cell>(&mut self.gains, (len.min(wrap_gains) + 1) * size);
+            let log_scales = sized_to(&mut self.log_scales, len.min(wrap) + 1);
+            let last_predicted = cells_mut::<W::Cell>(&mut self.last_predicted, size);
+            let live = &self.frame.live[..=len];
+
+            for (i, t) in steps.enumerate() {
+                let densities = &densities[i..][..(size - 1) * STRIDE + 1];
                 let (before, row) = two_rows(filtered, t & wrap, (t + 1) & wrap, size);
-                mover.apply::<S, W, K>(s, t, before, row);
+                mover.apply::<S, W, K>(s, t, live[t], before, row);
                 if t == 0 {
-                    // The initial law joins the densities, where its zeros cannot harm scaling.
-                    for k in 0..size {
-                        W::select(starting, one, W::load(s, &row[k])).store(&mut row[k]);
-                        logs[k * STRIDE].add(only(starting, entering[k].load(s)));
+                    for cell in row.iter_mut() {
+                        W::select(starting, one, W::load(s, cell)).store(cell);
                     }
-                }
-                let mut shift = splat(s, f64::MIN);
-                for k in 0..size {
-                    shift = raise(shift, logs[k * STRIDE].load(s));
                 }
                 let ending = live[t] & !live[t + 1];
                 if ending != 0 {
-                    for k in 0..size {
-                        let (predicted, other) =
-                            (W::load(s, &row[k]), W::load(s, &last_predicted[k]));
-                        W::select(mask(s, ending), predicted, other).store(&mut last_predicted[k]);
-                        let log_gain = logs[k * STRIDE].load(s) - shift - log_factor;
-                        leaving[k].store_where(mask(s, ending), log_gain);
+                    for (last, cell) in last_predicted.iter_mut().zip(&*row) {
+                        let mut predicted = W::load(s, cell);
+                        if GUARDED {
+                            predicted = W::select(
+                                guard.doubts(predicted.times(factor).value()),
+                                W::zero(s),
+                                predicted,
+                            );
+                        }
+                        W::select(mask(s, ending), predicted, W::load(s, last)).store(last);
                     }
+                    last_log_factor = mask(s, ending).select(log_factor, last_log_factor);
                 }
 
                 let gains = &mut gains[(t & wrap_gains) * size..][..size];
                 let mut total = W::zero(s);
                 for k in 0..size {
-                    let predicted = W::load(s, &row[k]);
-                    let gain = W::from_log(logs[k * STRIDE].load(s) - shift).times(factor);
-                    if W::FORM == Form::Scaled {
-                        lowest = lowest.min(predicted.times(factor).value());
+                    let (predicted, density) = (W::load(s, &row[k]), densities[k * STRIDE].load(s));
+                    let gain = W::from_relative(density).times(factor);
+                    let mut weight = predicted.times(gain);
+                    if GUARDED {
+                        guard.note(predicted.times(factor).value(), density);
+                        weight = W::select(weight.value().simd_ge(NEGLIGIBLE), weight, W::zero(s));
                     }
                     if W::FORM != Form::Best {
                         gain.store(&mut gains[k]);
                     }
-                    predicted.times(gain).store(&mut row[k]);
-                    total = if k == 0 {
-                        predicted.times(gain)
-                    } else {
-                        total.plus(predicted.times(gain))
-                    };
+                    weight.store(&mut row[k]);
+                    total = if K > 0 && k == 0 { weight } else { total.plus(weight) };
                 }
-                log_scale += shift + log_factor;
-                log_scales[t & wrap].store(shift + log_factor);
+                let lost =
+                    if W::FORM == Form::Best { log_factor } else { shifts[i].load(s) + log_factor };
+                log_scale += lost;
+                log_scales[t & wrap].store(lost);
                 (factor, log_factor) = total.rescaler();
-                if W::FORM == Form::Scaled {
-                    lowest = total.value().simd_ge(lowest).select(lowest, total.value());
-                } else {
-                    possible_steps += only(!total.is_zero(), splat(s, 1.0));
-                }
+                possible_steps += only(!total.is_zero(), splat(s, 1.0));
+                let Some(in_doubt) =
+                    (if GUARDED { guard.close(factor.value()) } else { Some(zero) })
+                else {
+                    return Ok(false);
+                };
                 if ending != 0 {
                     last_log_scale = mask(s, ending).select(log_scale, last_log_scale);
                     last_total = W::select(mask(s, ending), total, last_total);
-                }
-                if W::FORM == Form::Scaled && !lowest.simd_ge(SCALED_FLOOR).all_true() {
-                    return Ok(false);
+                    dropped = mask(s, ending).select(in_doubt, dropped);
                 }
             }
         }
 
         let (log_total, nothing) = (last_total.ln(), splat(s, f64::NEG_INFINITY));
-        for k in 0..size {
-            let log = W::load(s, &last_predicted[k]).ln() + leaving[k].load(s) - log_total;
-            leaving[k].store(raise(nothing, log));
+        for (log, predicted) in
+            self.leaving.iter_mut().zip(cells::<W::Cell>(&self.last_predicted, size))
+        {
+            log.store(raise(
+                nothing,
+                (W::load(s, predicted).ln() - last_log_factor) + log.load(s) - log_total,
+            ));
         }
         self.scores.store(last_log_scale + log_total);
-        self.possible_steps.store(if W::FORM == Form::Scaled { -nothing } else { possible_steps });
+        self.possible_steps.store(possible_steps);
+        self.dropped.store(dropped);
         Ok(true)
+    }
+
+    /// Turns log densities into what `from_relative` takes, and notes those of each last step.
+    fn relate(&mut self, steps: Range<usize>, densities: &mut [Lanes], shifts: &mut [Lanes]) {
+        let (frame, size, len) =
+            (&self.frame, self.num_states, steps.len().next_multiple_of(STEP_TILE));
+        let (form, leaving) = (self.form, sized_to(&mut self.leaving, size));
+        vectorized!(s => {
+            if steps.start == 0 && frame.starting != 0 {
+                // The initial law joins the densities, where its zeros cannot harm scaling.
+                for (column, log) in densities.chunks_mut(STRIDE).zip(&self.entering[..size]) {
+                    column[0].add(only(mask(s, frame.starting), log.load(s)));
+                }
+            }
+            for (tile, shifts) in shifts[..len].as_chunks_mut::<STEP_TILE>().0.iter_mut().enumerate() {
+                let mut tops = [splat(s, if form == Form::Best { 0.0 } else { f64::MIN }); STEP_TILE];
+                for state in 0..if form == Form::Best { 0 } else { size } {
+                    let logs = &densities[state * STRIDE + tile * STEP_TILE..][..STEP_TILE];
+                    for i in 0..STEP_TILE {
+                        tops[i] = raise(tops[i], logs[i].load(s));
+                    }
+                }
+                for i in 0..STEP_TILE {
+                    shifts[i].store(tops[i]);
+                }
+            }
+            if frame.live[steps.start] != frame.live[steps.end] {
+                for (i, live) in frame.live[steps.start..=steps.end].windows(2).enumerate().filter(|(_, l)| l[0] != l[1]) {
+                    for (last, column) in leaving.iter_mut().zip(densities.chunks(STRIDE)) {
+                        last.store_where(mask(s, live[0] & !live[1]), column[i].load(s) - shifts[i].load(s));
+                    }
+                }
+            }
+            for column in densities.chunks_mut(STRIDE).take(if form == Form::Best { 0 } else { size }) {
+                for (logs, shifts) in column[..len].as_chunks_mut::<STEP_TILE>().0.iter_mut().zip(shifts.as_chunks::<STEP_TILE>().0) {
+                    let mut values = [splat(s, 0.0); STEP_TILE];
+                    for i in 0..STEP_TILE {
+                        values[i] = logs[i].load(s) - shifts[i].load(s);
+                    }
+                    if form == Form::Scaled {
+                        values = math::exp_each_above(values, NEGLIGIBLE.ln());
+                    }
+                    for i in 0..STEP_TILE {
+                        logs[i].store(values[i]);
+                    }
+                }
+            }
+        });
     }
 
     /// Fills `moves` if the transitions vary, and returns the number of cells.

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use ndarray::Array2;
 
 use super::weight::{Entry, Form};
-use crate::simd::Panels;
+use crate::simd::{LANES, Lanes, Panels};
 
 /// Chains up to this size get kernels compiled for their size, and are always dense.
 pub(super) const SMALL: usize = 4;
@@ -62,16 +62,49 @@ impl Lists {
     }
 }
 
+/// Each origin's entries, with neighbouring states in one vector.
+pub(super) struct ByRows {
+    /// In vectors: a multiple of `TILE`.
+    pub width: usize,
+    pub rows: Vec<Lanes>,
+}
+
+impl ByRows {
+    pub const TILE: usize = 4;
+}
+
 pub struct Matrix {
     pub pattern: Arc<Pattern>,
     pub values: Vec<f64>,
     lists: [[OnceLock<Lists>; 2]; 3],
     panels: [[OnceLock<Panels>; 2]; 3],
+    by_rows: [[OnceLock<ByRows>; 2]; 3],
+    /// The least entry, zeros included, and the greatest.
+    range: [f64; 2],
 }
 
 impl Matrix {
     pub fn new(pattern: Arc<Pattern>, values: Vec<f64>) -> Self {
-        Self { pattern, values, lists: Default::default(), panels: Default::default() }
+        let is_full = values.len() == pattern.num_rows().pow(2);
+        let widen = |[low, high]: [f64; 2], &value: &f64| [low.min(value), high.max(value)];
+        let range = values.iter().fold([f64::from(is_full), 0.0], widen);
+        let (lists, panels, by_rows) = Default::default();
+        Self { pattern, values, lists, panels, by_rows, range }
+    }
+
+    /// Whether every state is always likely enough for `Scaled` weights to need no guard.
+    pub(super) fn mixes(&self) -> bool {
+        self.range[0] >= 1e-60
+    }
+
+    /// An origin with less than this share of the best one's weight changes no result.
+    pub(super) fn negligible_share(&self, form: Form) -> f64 {
+        let [low, high] = self.range;
+        match form {
+            Form::Best => (low / high).ln() - 1.0,
+            _ if self.mixes() => 1e-17 * low / self.num_states() as f64,
+            _ => 0.0,
+        }
     }
 
     pub fn num_states(&self) -> usize {
@@ -104,15 +137,29 @@ impl Matrix {
         })
     }
 
+    /// The entries in that form, with the state that is summed over first.
+    fn oriented(&self, form: Form, direction: Direction) -> Array2<f64> {
+        let dense = self.to_dense().mapv_into(|probability| form.entry(probability)[0]);
+        if direction == Direction::Forward { dense } else { dense.reversed_axes() }
+    }
+
+    #[inline]
     pub(super) fn panels(&self, form: Form, direction: Direction) -> &Panels {
         self.panels[form as usize][direction as usize].get_or_init(|| {
-            let dense = self.to_dense();
-            let dense = if direction == Direction::Forward { dense.t() } else { dense.view() };
-            Panels::new(
-                dense.nrows(),
-                |_| dense.nrows(),
-                |to, from| form.entry(dense[[to, from]])[0],
-            )
+            let dense = self.oriented(form, direction);
+            Panels::new(dense.nrows(), |_| dense.nrows(), |to, from| dense[[from, to]])
+        })
+    }
+
+    pub(super) fn by_rows(&self, form: Form, direction: Direction) -> &ByRows {
+        self.by_rows[form as usize][direction as usize].get_or_init(|| {
+            let width = self.num_states().div_ceil(LANES).next_multiple_of(ByRows::TILE);
+            let mut rows = vec![Lanes::ZERO; self.num_states() * width];
+            let flat: &mut [f64] = bytemuck::cast_slice_mut(&mut rows);
+            self.oriented(form, direction)
+                .indexed_iter()
+                .for_each(|((from, to), &entry)| flat[from * width * LANES + to] = entry);
+            ByRows { width, rows }
         })
     }
 }

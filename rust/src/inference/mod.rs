@@ -4,11 +4,13 @@ mod backward;
 mod cuts;
 mod densities;
 mod forward;
+mod guard;
 mod matrix;
 mod mover;
 mod pass;
 mod paths;
 mod readout;
+mod sizing;
 mod trellis;
 mod weight;
 

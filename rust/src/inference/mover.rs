@@ -1,15 +1,25 @@
 //! One step of the chain: a row of weights times the transition matrix, or its transpose.
 
-use super::matrix::{Direction, Lists, Matrix, SMALL};
+use super::matrix::{ByRows, Direction, Lists, Matrix, SMALL};
 use super::weight::{Form, Weight};
 use crate::simd::*;
 
-#[derive(Clone, Copy)]
-pub enum Mover<'a, Cell> {
-    Tiled(&'a Panels),
+/// Smaller matrices gain too little from skipping states.
+const LEAST_PRUNED: usize = 20;
+/// After a step with too many likely states, this many pass before the next look.
+const PRUNING_PAUSE: usize = 15;
+
+enum Layout<'a, Cell> {
+    Tiled(&'a Panels, &'a Matrix),
     Listed(&'a Lists),
     /// A matrix for each step.
-    Varying(&'a [Cell], Direction),
+    Varying(&'a [Cell]),
+}
+
+pub struct Mover<'a, Cell> {
+    layout: Layout<'a, Cell>,
+    direction: Direction,
+    pause: usize,
 }
 
 /// The size that kernels are compiled for, or 0 for any size.
@@ -17,45 +27,60 @@ pub fn compiled_size(matrix: Option<&Matrix>) -> usize {
     matrix.map(Matrix::num_states).filter(|&size| size <= SMALL).unwrap_or(0)
 }
 
-impl<'a, Cell> Mover<'a, Cell> {
+impl<'a, Cell: Copy> Mover<'a, Cell> {
+    #[inline]
     pub fn new(
         matrix: Option<&'a Matrix>,
         varying: &'a [Cell],
         form: Form,
         direction: Direction,
     ) -> Self {
-        match matrix {
-            None => Self::Varying(varying, direction),
+        let layout = match matrix {
+            None => Layout::Varying(varying),
             Some(matrix) if form != Form::Wide && matrix.is_dense() => {
-                Self::Tiled(matrix.panels(form, direction))
+                Layout::Tiled(matrix.panels(form, direction), matrix)
             }
-            Some(matrix) => Self::Listed(matrix.lists(form, direction)),
-        }
+            Some(matrix) => Layout::Listed(matrix.lists(form, direction)),
+        };
+        Self { layout, direction, pause: 0 }
     }
 
-    /// Applies the move into step `t`. `K` is the `compiled_size`.
+    /// Applies the move into step `t`. Lanes that are not `live` may stay where they are.
+    ///
+    /// `K` is the `compiled_size`.
     #[inline(always)]
     pub fn apply<S: Simd, W: Weight<S, Cell = Cell>, const K: usize>(
-        &self,
+        &mut self,
         s: S,
         t: usize,
+        live: u8,
         from: &[Cell],
         to: &mut [Cell],
     ) {
-        match *self {
-            Self::Tiled(panels) if K > 0 => {
+        match self.layout {
+            Layout::Tiled(panels, _) if K > 0 => {
                 tile::<S, W, K>(s, &panels.entries()[..K * K], from, to)
             }
             _ if K > 0 => unreachable!("small chains are dense"),
-            Self::Tiled(_) if W::FORM == Form::Wide => unreachable!("wide weights use lists"),
-            Self::Tiled(panels) => {
+            Layout::Tiled(..) if W::FORM == Form::Wide => unreachable!("wide weights use lists"),
+            Layout::Tiled(panels, matrix) => {
+                if from.len() >= LEAST_PRUNED && self.pause == 0 {
+                    if s.vectorize(
+                        #[inline(always)]
+                        || pruned::<S, W>(s, matrix, self.direction, live, from, to),
+                    ) {
+                        return;
+                    }
+                    self.pause = PRUNING_PAUSE + 1;
+                }
+                self.pause = self.pause.saturating_sub(1);
                 for (first, rows, entries) in panels.tiles() {
                     sized!(rows, [1, 2, 3, 4, 5] else 6, R => {
                         tile::<S, W, R>(s, entries, from, &mut to[first..])
                     });
                 }
             }
-            Self::Listed(lists) => {
+            Layout::Listed(lists) => {
                 for state in 0..to.len() {
                     let terms = lists.of(state);
                     let sum = W::sum_of_products(
@@ -67,11 +92,11 @@ impl<'a, Cell> Mover<'a, Cell> {
                     sum.store(&mut to[state]);
                 }
             }
-            Self::Varying(matrices, direction) => {
+            Layout::Varying(matrices) => {
                 let size = from.len();
                 let matrix = &matrices[t * size * size..][..size * size];
                 let (across, along) =
-                    if direction == Direction::Forward { (1, size) } else { (size, 1) };
+                    if self.direction == Direction::Forward { (1, size) } else { (size, 1) };
                 for state in 0..size {
                     let sum = W::sum_of_products(
                         s,
@@ -89,6 +114,74 @@ impl<'a, Cell> Mover<'a, Cell> {
             }
         }
     }
+}
+
+/// Takes the lanes one at a time, with states in the vectors, and skips the unlikely origins.
+///
+/// That pays where the data picks out a few of many states, or where most lanes are empty.
+/// Returns false, having done nothing, where it would not.
+#[inline(always)]
+fn pruned<S: Simd, W: Weight<S>>(
+    s: S,
+    matrix: &Matrix,
+    direction: Direction,
+    live: u8,
+    from: &[W::Cell],
+    to: &mut [W::Cell],
+) -> bool {
+    let size = from.len();
+    let mut top = W::zero(s).raw();
+    for cell in from {
+        top = top.max(W::load(s, cell).raw());
+    }
+    let limit =
+        W::from_raw(top).times(W::constant(s, [matrix.negligible_share(W::FORM), 0.0])).raw();
+    let mut likely = scratch::<u8>(size);
+    let mut count = 0;
+    for (lanes, cell) in likely.iter_mut().zip(from) {
+        *lanes = W::load(s, cell).raw().simd_gt(limit).to_bitmask() as u8 & live;
+        count += lanes.count_ones() as usize;
+    }
+    // In eighths of the cost of a full product's row, which max-plus doubles.
+    if 3 * count + 64 > size * if W::FORM == Form::Best { 14 } else { 7 } {
+        return false;
+    }
+
+    let ByRows { width, rows } = matrix.by_rows(W::FORM, direction);
+    let (mut terms, mut results) = (scratch::<[f64; 2]>(size + 1), scratch::<Lanes>(LANES * width));
+    let (terms, likely) = (&mut *terms, &*likely);
+    for lane in lanes_of(live) {
+        let mut len = 0;
+        for (origin, (lanes, cell)) in likely.iter().zip(from).enumerate() {
+            terms[len] = [W::lane(cell, lane)[0], f64::from_bits((origin * width) as u64)];
+            len += usize::from(lanes >> lane & 1);
+        }
+        for (block, out) in
+            results[lane * width..][..*width].chunks_exact_mut(ByRows::TILE).enumerate()
+        {
+            let mut sums = [W::zero(s); ByRows::TILE];
+            for &[weight, at] in &terms[..len] {
+                let entries = &rows[at.to_bits() as usize + block * ByRows::TILE..][..ByRows::TILE];
+                for i in 0..ByRows::TILE {
+                    sums[i] = W::from_raw(entries[i].load(s))
+                        .times_plus(W::constant(s, [weight, 0.0]), sums[i]);
+                }
+            }
+            for i in 0..ByRows::TILE {
+                out[i].store(sums[i].raw());
+            }
+        }
+    }
+    let results: &[f64] = bytemuck::cast_slice(&results);
+    let (mut by_lane, live) = ([results; LANES], mask(s, live));
+    for lane in 0..LANES {
+        by_lane[lane] = &results[lane * width * LANES..][..size];
+    }
+    for (state, (to, from)) in to.iter_mut().zip(from).enumerate() {
+        W::select(live, W::from_raw(gather(s, |lane| by_lane[lane][state])), W::load(s, from))
+            .store(to);
+    }
+    true
 }
 
 #[inline(always)]

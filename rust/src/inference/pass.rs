@@ -1,21 +1,13 @@
 //! One pass over all the data: plan it, run the recursions on each group, add up the results.
 
-use super::cuts::{Cuts, warm_up};
+use super::cuts::Cuts;
+use super::guard::Rigor;
+use super::sizing::{CACHE_BYTES, Cutting, cutting, step_cost};
 use super::{Chain, Recursion, Trellis};
 use crate::data::{Data, Frame, Plan, Sink, Source};
 use crate::error::{Error, Result};
 use crate::parallel;
 use crate::simd::LANES;
-
-/// A group's workspace is fastest below the first size, and may not pass the second.
-const CACHE_BYTES: usize = 1 << 19;
-const MAX_BYTES: usize = 40 << 20;
-/// In cycles. It bounds the wait for an interrupt.
-const MAX_GROUP_COST: usize = 200_000_000;
-/// Cutting a shorter sequence costs more than the idle lanes do.
-const NEVER_CUT: usize = 320;
-/// Enough groups to keep the threads evenly busy.
-const WANTED_GROUPS: usize = 16;
 
 /// What to do with each group once the recursions have run.
 pub trait Pass: Sync {
@@ -26,6 +18,11 @@ pub trait Pass: Sync {
     /// May be called again for the same rows, with a fresh sum, after a bad guess at a cut.
     fn visit(&self, trellis: &mut Trellis, sum: &mut Self::Sum) -> Result<()>;
     fn merge(&self, sum: &mut Self::Sum, other: Self::Sum);
+
+    /// Whether it reads the tiny entries of each sequence's last filtered law.
+    fn needs_exact_ends(&self) -> bool {
+        false
+    }
 
     /// Roughly the number of values in a sum.
     fn sum_len(&self) -> usize {
@@ -63,32 +60,53 @@ pub fn run<P: Pass>(
     pass: &P,
     scores: Option<Sink>,
 ) -> Result<(Totals, P::Sum)> {
+    if pass.needs_exact_ends() {
+        return run_with(chain, data, pass, scores, Rigor::ExactEnds);
+    }
+    if !pass.recursion().is_viterbi() && !chain.matrix().is_some_and(|matrix| matrix.mixes()) {
+        match run_with(chain, data, pass, scores, Rigor::Lenient) {
+            Err(Error::TooLenient) => {}
+            outcome => return outcome,
+        }
+    }
+    run_with(chain, data, pass, scores, Rigor::ExactCuts)
+}
+
+fn run_with<P: Pass>(
+    chain: &dyn Chain,
+    data: &Data,
+    pass: &P,
+    scores: Option<Sink>,
+    rigor: Rigor,
+) -> Result<(Totals, P::Sum)> {
     let recursion = pass.recursion();
-    let cost = step_cost(chain, recursion);
-    let (max_len, window) = segment_len(chain, data, recursion, cost)?;
-    let plan = Plan::new(data, max_len, cost, pass.sum_len());
+    let (max_len, cutting) = cutting(chain, data, recursion, rigor)?;
+    let plan = Plan::new(data, max_len, step_cost(chain, recursion), pass.sum_len());
     let (mut storage, mut piece_scores) = (Vec::new(), vec![0.0; plan.pieces.len()]);
-    let cuts = Cuts::new(chain, data, recursion, &plan, &mut storage);
+    let cuts = Cuts::new(chain, data, recursion, rigor, &plan, &mut storage);
     let piece_scores = Sink::new(&mut piece_scores, 1);
 
     let run_task = |task| {
         let (mut totals, mut sum) = (Totals::default(), pass.zero());
         Trellis::with(|trellis| {
             plan.for_each_group(data, task, &mut |group| {
-                cuts.solve(trellis, group, true, true)?;
+                match cutting {
+                    Cutting::InRounds => cuts.solve_in_rounds(trellis, group)?,
+                    _ => cuts.solve(trellis, group, true, true)?,
+                }
                 totals.merge(score(trellis, scores, piece_scores));
                 pass.visit(trellis, &mut sum)
             })
         })?;
         Ok((totals, sum))
     };
-    match window {
-        Some(window) => cuts.guess(window)?,
-        None if plan.pieces.is_empty() => {}
-        None => _ = cuts.settle(false)?,
+    match cutting {
+        Cutting::Guessed(window) => cuts.guess(window)?,
+        Cutting::InOrder => _ = cuts.settle(false)?,
+        Cutting::Needless | Cutting::InRounds => {}
     }
     let mut results = parallel::map(plan.num_tasks(), plan.worth_threads, run_task)?;
-    if window.is_some() {
+    if let Cutting::Guessed(_) = cutting {
         let changed = cuts.settle(true)?;
         let is_changed = |task: &usize| {
             let mut pieces = plan
@@ -140,47 +158,6 @@ fn score(trellis: &Trellis, scores: Option<Sink>, piece_scores: Sink) -> Totals 
         }
     }
     totals
-}
-
-/// Roughly the cycles for one step of a group.
-fn step_cost(chain: &dyn Chain, recursion: Recursion) -> usize {
-    let size = chain.num_states();
-    let moves = chain.matrix().map_or(30 * size * size, |matrix| matrix.values.len());
-    let forward = chain.density_cost() + moves + 20 * size + 20;
-    match recursion {
-        Recursion::Likelihood => forward,
-        Recursion::Filter | Recursion::Smooth => 2 * forward + moves,
-        Recursion::Paths(paths) => forward + paths.count * (10 * size + 40),
-    }
-}
-
-/// The longest segment allowed, and the rows from which to guess a message if guessing works.
-fn segment_len(
-    chain: &dyn Chain,
-    data: &Data,
-    recursion: Recursion,
-    cost: usize,
-) -> Result<(usize, Option<usize>)> {
-    let bytes = Trellis::step_bytes(chain, data, recursion);
-    let (cached, limit) =
-        ((CACHE_BYTES / bytes).max(256), (MAX_BYTES / bytes).min(MAX_GROUP_COST / cost).max(8));
-    let even_share = |groups: usize| data.num_rows().div_ceil(groups * LANES);
-    let longest =
-        (0..data.ends.len()).max_by_key(|&sequence| data.rows_of(sequence).len()).unwrap_or(0);
-    let longest_len = data.rows_of(longest).len();
-    if longest_len <= even_share(WANTED_GROUPS).min(4 * cached).max(NEVER_CUT).min(limit) {
-        return Ok((longest_len, None));
-    }
-    let Some(window) = warm_up(chain, data, recursion, longest)? else {
-        return Ok((if longest_len <= limit { limit } else { cached.min(limit) }, None));
-    };
-    let mut groups = WANTED_GROUPS;
-    while groups > 1 && even_share(groups) < window * groups.min(12) {
-        groups /= 2;
-    }
-    // Whole multiples of the wanted groups keep the last group full and the threads level.
-    let rounds = even_share(groups).div_ceil(cached.max(32 * window).min(limit));
-    Ok((even_share(groups * rounds).max(window).min(limit), Some(window)))
 }
 
 /// Visits all rows with no recursion, for work that treats each step alone.

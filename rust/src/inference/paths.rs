@@ -119,6 +119,11 @@ impl Trace<'_> {
             self.states[t + 1] = current;
             let (before, uniform) = (&filtered[t * size..][..size], self.uniforms[t].load(s));
             let next = current;
+            if K == 0 {
+                prefetch(bytemuck::cast_slice::<_, Lanes>(
+                    &filtered[t.saturating_sub(4) * size..][..size],
+                ));
+            }
             let Some(lists) = lists else {
                 let matrix = &moves[t * size * size..][..size * size];
                 current.store(choose(
@@ -137,9 +142,10 @@ impl Trace<'_> {
                 continue;
             };
             if is_full {
-                let terms: [_; LANES] = std::array::from_fn(|lane| {
-                    &lists.terms[state_of(&next, lane) * size..][..size]
-                });
+                let mut terms = [&lists.terms[..size]; LANES];
+                for lane in 0..LANES {
+                    terms[lane] = &lists.terms[state_of(&next, lane) * size..][..size];
+                }
                 current.store(choose(
                     s,
                     size,

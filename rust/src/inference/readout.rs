@@ -22,7 +22,7 @@ impl Trellis {
         with_probability!(self.form, W => vectorized!(s => {
             let rows = cells(&self.filtered, (self.frame.len + 1) * size);
             let moves = cells(&self.moves, self.num_moves(matrix.is_none()));
-            let mover = Mover::new(matrix, moves, self.form, Direction::Forward);
+            let mut mover = Mover::new(matrix, moves, self.form, Direction::Forward);
             let mut moved = scratch(size);
             let mut log_before = match steps.start {
                 0 => splat(s, 0.0),
@@ -36,7 +36,7 @@ impl Trellis {
                     log_before = total.ln();
                 }
                 if !predicted.is_empty() {
-                    mover.apply::<_, W<_>, 0>(s, t, before, &mut moved);
+                    mover.apply::<_, W<_>, 0>(s, t, self.frame.live[t], before, &mut moved);
                     normalize::<_, W<_>>(s, &moved, &mut predicted[i * size..]);
                     for k in 0..if t == 0 { size } else { 0 } {
                         let start = math::exp(self.entering[k].load(s));
@@ -105,13 +105,16 @@ impl Trellis {
         };
         // The matrix is constant, so it can wait until all steps are summed.
         let mut products = zeroed::<f64>(size * size);
-        for steps in chunks(len, CHUNK) {
+        for steps in chunks(len, (256 / size).clamp(CHUNK / 2, 2 * CHUNK)) {
             let range = steps.start * size..steps.end * size;
+            let ahead = range.end..(range.end + range.len()).min(len * size);
+            prefetch(&self.filtered[ahead.clone()]);
+            prefetch(&self.gains[ahead]);
             let before = Rows { values: &self.filtered[range.clone()], width: size };
             add_gram(
                 before,
                 Rows { values: &self.gains[range], width: size },
-                size,
+                [size; 2],
                 false,
                 &mut products,
             );

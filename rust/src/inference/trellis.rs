@@ -4,10 +4,11 @@ use std::cell::Cell;
 
 use super::Chain;
 use super::forward::Keep;
+use super::guard::Rigor;
 use super::paths::Paths;
 use super::weight::Form;
-use crate::data::{Data, Frame, Segment, Sink, Source};
-use crate::error::Result;
+use crate::data::{Data, Frame, Segment, Source};
+use crate::error::{Error, Result};
 use crate::simd::*;
 
 /// A thread gives back a workspace that has grown beyond this.
@@ -72,6 +73,8 @@ pub struct Trellis {
     pub(super) moves: Vec<Lanes>,
     /// The number of steps before each segment becomes impossible.
     pub(super) possible_steps: Lanes,
+    /// A bound on the mass that `leaving` lacks. Zero where even its tiny entries are exact.
+    pub(super) dropped: Lanes,
 }
 
 thread_local! {
@@ -100,69 +103,75 @@ impl Trellis {
     }
 
     /// Loads a group, with the law that each segment enters with: uniform where it is unknown.
-    pub fn load(
-        &mut self,
-        chain: &dyn Chain,
-        data: &Data,
-        group: &[Segment],
-        cuts: Option<Sink>,
-    ) -> Result<()> {
+    pub(super) fn load(&mut self, chain: &dyn Chain, data: &Data, group: &[Segment]) -> Result<()> {
         self.frame.load(data, group, chain.num_lags(), chain.supports())?;
         self.num_states = chain.num_states();
         let first = self.frame.lanes_where(|segment| segment.step == 0);
+        let from_model = if data.starts.is_none() { first } else { 0 };
         let entering = sized_to(&mut self.entering, self.num_states);
-        if first != 0 && data.starts.is_none() {
+        if from_model != 0 {
             chain.log_start(&self.frame, entering)?;
         }
-        let from_model = if data.starts.is_none() { first } else { 0 };
         for lane in lanes_of(!from_model) {
-            let segment = group.get(lane);
-            let start = segment.filter(|segment| segment.step == 0).zip(data.starts);
-            let cut = segment.and_then(|segment| segment.cut_before).zip(cuts);
+            let start = group.get(lane).filter(|segment| segment.step == 0).zip(data.starts);
             for (state, log) in entering.iter_mut().enumerate() {
-                log.0[lane] = match (start, cut) {
-                    (Some((segment, starts)), _) => starts.get(segment.sequence, state),
-                    (_, Some((cut, messages))) => messages.get(cut as usize, state),
-                    _ => 0.0,
-                };
+                log.0[lane] =
+                    start.map_or(0.0, |(segment, starts)| starts.get(segment.sequence, state));
             }
         }
         Ok(())
     }
 
     /// Runs forward on the fastest weights that are exact for this group.
-    pub fn filter(&mut self, chain: &dyn Chain, data: &Data, recursion: Recursion) -> Result<()> {
+    pub(super) fn filter(
+        &mut self,
+        chain: &dyn Chain,
+        data: &Data,
+        recursion: Recursion,
+        rigor: Rigor,
+    ) -> Result<()> {
+        let inexact = self
+            .frame
+            .lanes_where(|segment| rigor == Rigor::Lenient && segment.cut_before.is_some());
         self.form = if recursion.is_viterbi() { Form::Best } else { Form::Scaled };
-        if !self.forward(chain, data, recursion.keep())? {
-            self.form = Form::Wide;
-            self.forward(chain, data, recursion.keep())?;
+        if self.forward(chain, data, recursion.keep(), inexact)? {
+            let mut lanes = self.frame.segments.iter().zip(self.dropped.0);
+            if lanes
+                .all(|(segment, dropped)| dropped <= rigor.allowance(segment.cut_after.is_some()))
+            {
+                return Ok(());
+            }
         }
-        Ok(())
+        if inexact != 0 {
+            return Err(Error::TooLenient);
+        }
+        self.form = Form::Wide;
+        self.forward(chain, data, recursion.keep(), 0).map(drop)
     }
 
-    /// Runs backward from the messages at the cuts, or from the filter where there is none.
+    /// Runs backward. The lanes in `given` start from `returning`, the others from their filter.
     pub(super) fn turn_back(
         &mut self,
         chain: &dyn Chain,
         recursion: Recursion,
-        cuts: Option<Sink>,
+        given: u8,
         write: bool,
     ) {
-        let returning = sized_to(&mut self.returning, recursion.backward_width(self.num_states));
-        let mut given = 0;
-        for (lane, segment) in self.frame.segments.iter().enumerate() {
-            if let Some((cut, messages)) = segment.cut_after.zip(cuts) {
-                given |= 1 << lane;
-                for (column, message) in returning.iter_mut().enumerate() {
-                    message.0[lane] = messages.get(cut as usize, column);
-                }
-            }
-        }
         match recursion {
             Recursion::Likelihood | Recursion::Filter => {}
             Recursion::Smooth => self.backward(chain.matrix(), given),
             Recursion::Paths(paths) => self.trace_paths(chain.matrix(), paths, given, write),
         }
+    }
+
+    /// A copy of what smoothing would overwrite.
+    pub(super) fn save_gains(&self, recursion: Recursion) -> Scratch<Lanes> {
+        let cells =
+            if recursion.keep() == Keep::All { self.frame.len * self.num_states } else { 0 };
+        let mut copy = scratch(cells * if self.form == Form::Wide { 2 } else { 1 });
+        let len = copy.len();
+        copy.copy_from_slice(&self.gains[..len]);
+        copy
     }
 
     /// The step of its sequence at which a lane's segment has become impossible.

@@ -10,11 +10,8 @@ use bytemuck::Pod;
 use crate::simd::math::{self, inverse_scale, power_of_two, split, split_exp};
 use crate::simd::*;
 
-/// `Scaled` is exact while no predicted probability is lower than this.
-pub const SCALED_FLOOR: f64 = 1e-100;
-/// Given that floor, lighter transitions and lower relative log densities are lost in rounding.
-const NEGLIGIBLE_MOVE: f64 = 1e-150;
-const NEGLIGIBLE_LOG: f64 = -500.0;
+/// `Scaled` flushes less than this to zero. A product of two weights is then never subnormal.
+pub const NEGLIGIBLE: f64 = 1e-150;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Form {
@@ -30,7 +27,7 @@ pub type Entry = [f64; 2];
 impl Form {
     pub fn entry(self, probability: f64) -> Entry {
         match self {
-            Self::Scaled => [if probability < NEGLIGIBLE_MOVE { 0.0 } else { probability }, 0.0],
+            Self::Scaled => [if probability < NEGLIGIBLE { 0.0 } else { probability }, 0.0],
             Self::Wide if probability == 0.0 => [1.0, f64::NEG_INFINITY],
             Self::Wide => {
                 // Lifted first, so that a subnormal number splits too.
@@ -64,6 +61,21 @@ pub trait Weight<S: Simd>: Copy {
     /// A factor that brings `self` near 1 without rounding, and the log of its inverse.
     fn rescaler(self) -> (Self, Vector<S>);
 
+    /// From a density over its row's highest: the number itself for `Scaled`, else its log.
+    #[inline(always)]
+    fn from_relative(density: Vector<S>) -> Self {
+        Self::from_log(density)
+    }
+
+    /// The one vector that `Scaled` and `Best` are made of. It grows with the weight.
+    fn raw(self) -> Vector<S> {
+        unreachable!("only for weights made of one vector")
+    }
+
+    fn from_raw(_raw: Vector<S>) -> Self {
+        unreachable!("only for weights made of one vector")
+    }
+
     #[inline(always)]
     fn times_plus(self, factor: Self, sum: Self) -> Self {
         self.times(factor).plus(sum)
@@ -91,6 +103,14 @@ macro_rules! one_vector {
     ($zero:expr) => {
         type Cell = Lanes;
 
+        #[inline(always)]
+        fn raw(self) -> Vector<S> {
+            self.0
+        }
+        #[inline(always)]
+        fn from_raw(raw: Vector<S>) -> Self {
+            Self(raw)
+        }
         #[inline(always)]
         fn load(s: S, cell: &Lanes) -> Self {
             Self(cell.load(s))
@@ -139,7 +159,11 @@ impl<S: Simd> Weight<S> for Scaled<S> {
 
     #[inline(always)]
     fn from_log(log: Vector<S>) -> Self {
-        Self(math::exp_above(log, NEGLIGIBLE_LOG))
+        Self(math::exp_each_above([log], NEGLIGIBLE.ln())[0])
+    }
+    #[inline(always)]
+    fn from_relative(density: Vector<S>) -> Self {
+        Self(density)
     }
     #[inline(always)]
     fn ln(self) -> Vector<S> {

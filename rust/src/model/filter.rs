@@ -36,6 +36,10 @@ impl Pass for Filtering<'_> {
         if self.has_rows() { Recursion::Filter } else { Recursion::Likelihood }
     }
 
+    fn needs_exact_ends(&self) -> bool {
+        self.1.last.is_some()
+    }
+
     fn zero(&self) {}
 
     fn visit(&self, trellis: &mut Trellis, _sum: &mut ()) -> Result<()> {

@@ -31,7 +31,7 @@ pub fn for_each_chunk(
     let (num_states, num_x) = (posterior.width, design.num_regressors());
     let mut gathered = zeroed::<u8>(num_states);
     let gather_cost = LANES * (3 * (num_x + design.outputs.len()) / 2 + 6);
-    if step_cost * 3 > gather_cost {
+    if step_cost * 2 > gather_cost && is_often_light(posterior) {
         let heavy = heavy_rows(posterior, usable);
         for (state, heavy) in heavy.chunks(frame.len).enumerate() {
             let count: usize = heavy.iter().map(|lanes| lanes.count_ones() as usize).sum();
@@ -58,6 +58,14 @@ pub fn for_each_chunk(
             visit(Chunk { state, x, y, weights, step: Some(steps.start) });
         }
     }
+}
+
+/// Whether a glance at a few steps finds that most weights are negligible.
+fn is_often_light(posterior: Rows) -> bool {
+    let num_steps = posterior.values.len() / posterior.width;
+    let rows = posterior.values.chunks(posterior.width).step_by(num_steps.div_ceil(4));
+    let is_light = |weight: &f64| if *weight < NEGLIGIBLE_SHARE { 2 } else { -1 };
+    rows.flatten().flat_map(|lanes| &lanes.0).map(is_light).sum::<isize>() > 0
 }
 
 /// For each state and step, the usable lanes whose weight matters.

@@ -24,3 +24,5 @@ pub use triangle::Triangle;
 
 /// A state or a transition row with less posterior weight than this keeps its parameters.
 pub const NO_EVIDENCE: f64 = 1e-80;
+/// Keeps what the data never showed from turning into a structural zero.
+pub const LEAST_PROBABILITY: f64 = 1e-300;

@@ -11,6 +11,8 @@ use crate::simd::*;
 
 /// A regressor is redundant if the earlier ones leave less than this share of its variance.
 const REDUNDANT_VARIANCE: f64 = 1e-13;
+/// The most columns whose sums fit in registers.
+const IN_REGISTERS: usize = 4;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Moments {
@@ -34,7 +36,7 @@ impl Moments {
     /// `coupled` asks for the co-moments between different residuals too.
     pub fn new(num_regressors: usize, num_residuals: usize, coupled: bool) -> Self {
         let width = num_regressors + num_residuals;
-        let num_full_rows = if coupled { width } else { num_regressors };
+        let num_full_rows = if coupled && width > 1 { width } else { num_regressors };
         let products = vec![0.0; num_full_rows * width + width - num_full_rows];
         Self { weight: 0.0, mean: vec![0.0; width], products, num_full_rows, num_regressors }
     }
@@ -129,46 +131,30 @@ impl Moments {
         let heaviest =
             if top > self.weight { flat_weights.iter().position(|&w| w == top) } else { None };
 
-        let mut numbers = scratch::<f64>(2 * width);
-        let (gaps, sums) = numbers.split_at_mut(width);
-        let mut buffer = scratch::<Lanes>(if full > 0 { len * (width + full) } else { 0 });
-        let (centred, weighted) = buffer.split_at_mut(if full > 0 { len * width } else { 0 });
+        let mut numbers = scratch::<f64>(3 * width);
+        let (centres, rest) = numbers.split_at_mut(width);
+        let (gaps, sums) = rest.split_at_mut(width);
+        let num_x = self.num_regressors;
+        let column = |c: usize| if c < num_x { x.get(c, len) } else { y.get(c - num_x, len) };
         for c in 0..width {
-            let (column, origin) = match c.checked_sub(self.num_regressors) {
-                None => (x.get(c, len), 0.0),
-                Some(d) => (y.get(d, len), origins.get(d).copied().unwrap_or(0.0)),
-            };
-            let centre =
-                heaviest.map_or(self.mean[c] + origin, |row| column[row / LANES].0[row % LANES]);
-            let (mut sum, mut squares) = ([splat(s, 0.0); 2], [splat(s, 0.0); 2]);
-            for (pair, (values, weights)) in
-                column.as_chunks::<2>().0.iter().zip(weights.as_chunks::<2>().0).enumerate()
-            {
-                for half in 0..2 {
-                    let value = values[half].load(s) - centre;
-                    let product = value * weights[half].load(s);
-                    sum[half] += product;
-                    if full > 0 {
-                        centred[(2 * pair + half) * width + c].store(value);
-                    }
-                    if c < full {
-                        weighted[(2 * pair + half) * full + c].store(product);
-                    } else {
-                        squares[half] = product.mul_add(value, squares[half]);
-                    }
-                }
-            }
-            if c >= full {
-                self.products[full * width + c - full] += (squares[0] + squares[1]).reduce_sum();
-            }
-            gaps[c] = self.mean[c] - (centre - origin);
-            self.mean[c] = centre - origin;
-            sums[c] = (sum[0] + sum[1]).reduce_sum() + self.weight * gaps[c];
+            let origin = c.checked_sub(num_x).and_then(|d| origins.get(d)).copied().unwrap_or(0.0);
+            centres[c] =
+                heaviest.map_or(self.mean[c] + origin, |row| column(c)[row / LANES].0[row % LANES]);
+            gaps[c] = self.mean[c] - (centres[c] - origin);
+            self.mean[c] = centres[c] - origin;
+            sums[c] = self.weight * gaps[c];
         }
-        if full > 0 {
-            let (a, b) = (Rows { values: weighted, width: full }, Rows { values: centred, width });
-            add_gram(a, b, full, true, &mut self.products);
+        let mut centred = Centred { column, centres, weights, sums };
+        if full == 0 {
+            for first in (0..width).step_by(IN_REGISTERS) {
+                sized!(width - first, [1, 2, 3] else 4, N => centred.add_narrow::<S, N, false>(s, first, self));
+            }
+        } else if width <= IN_REGISTERS {
+            sized!(width, [2, 3] else 4, N => centred.add_narrow::<S, N, true>(s, 0, self));
+        } else {
+            centred.add_wide(s, self);
         }
+        let sums = centred.sums;
         if self.weight > 0.0 && (heaviest.is_some() || !origins.is_empty()) {
             self.add_outer(self.weight, gaps);
         }
@@ -212,6 +198,91 @@ impl Moments {
         };
         let shape = (rows.len() / (1 + width), 1 + width);
         Root { rows: Array2::from_shape_vec(shape, rows).expect("whole rows"), remainder }
+    }
+}
+
+/// The rows of one chunk, as differences from a centre.
+struct Centred<'a, F> {
+    column: F,
+    centres: &'a [f64],
+    weights: &'a [Lanes],
+    /// Each column's weighted sum is added here.
+    sums: &'a mut [f64],
+}
+
+impl<'a, F: Fn(usize) -> &'a [Lanes]> Centred<'a, F> {
+    /// Adds `N` columns' squares or, with `CROSS`, all their products, without leaving registers.
+    #[inline(always)]
+    fn add_narrow<S: Simd, const N: usize, const CROSS: bool>(
+        &mut self,
+        s: S,
+        first: usize,
+        moments: &mut Moments,
+    ) {
+        let (zero, weights): (_, &[f64]) =
+            (S::f64s::splat(s, 0.0), bytemuck::cast_slice(self.weights));
+        let (mut columns, mut centres) = ([weights; N], [0.0; N]);
+        for i in 0..N {
+            columns[i] = &bytemuck::cast_slice((self.column)(first + i))[..weights.len()];
+            centres[i] = self.centres[first + i];
+        }
+        let (mut sums, mut products) = ([zero; N], [[zero; N]; N]);
+        for at in (0..weights.len() / S::f64s::LEN).map(|index| index * S::f64s::LEN) {
+            let weight = S::f64s::from_slice(s, &weights[at..at + S::f64s::LEN]);
+            let mut values = [zero; N];
+            for i in 0..N {
+                values[i] = S::f64s::from_slice(s, &columns[i][at..at + S::f64s::LEN]) - centres[i];
+            }
+            for i in 0..N {
+                let weighted = values[i] * weight;
+                sums[i] += weighted;
+                for j in i..if CROSS { N } else { i + 1 } {
+                    products[i][j] = weighted.mul_add(values[j], products[i][j]);
+                }
+            }
+        }
+        for i in 0..N {
+            self.sums[first + i] += sums[i].reduce_sum();
+            for j in i..if CROSS { N } else { i + 1 } {
+                if j == i || i < moments.num_full_rows {
+                    let index = moments.index(first + i, first + j);
+                    moments.products[index] += products[i][j].reduce_sum();
+                }
+            }
+        }
+    }
+
+    /// Scales the rows by the roots of their weights, for a tiled product with themselves.
+    #[inline(always)]
+    fn add_wide<S: Simd>(&mut self, s: S, moments: &mut Moments) {
+        let (len, width, full) = (self.weights.len(), moments.mean.len(), moments.num_full_rows);
+        // An odd stride spreads each column over the cache.
+        let stride = width | 1;
+        let mut buffer = scratch::<Lanes>(len * (stride + 1));
+        let (roots, scaled) = buffer.split_at_mut(len);
+        for (root, weight) in roots.iter_mut().zip(self.weights) {
+            root.store(weight.load(s).sqrt());
+        }
+        for c in 0..width {
+            let (mut sums, mut squares) = ([splat(s, 0.0); 2], [splat(s, 0.0); 2]);
+            let pairs = (self.column)(c).as_chunks::<2>().0.iter().zip(roots.as_chunks::<2>().0);
+            for ((values, roots), rows) in pairs.zip(scaled.chunks_exact_mut(2 * stride)) {
+                for half in 0..2 {
+                    let value = (values[half].load(s) - self.centres[c]) * roots[half].load(s);
+                    sums[half] = value.mul_add(roots[half].load(s), sums[half]);
+                    rows[half * stride + c].store(value);
+                    if c >= full {
+                        squares[half] = value.mul_add(value, squares[half]);
+                    }
+                }
+            }
+            self.sums[c] += (sums[0] + sums[1]).reduce_sum();
+            if c >= full {
+                moments.products[full * width + c - full] += (squares[0] + squares[1]).reduce_sum();
+            }
+        }
+        let rows = Rows { values: scaled, width: stride };
+        add_gram(rows, rows, [full, width], true, &mut moments.products);
     }
 }
 

@@ -12,16 +12,22 @@ pub struct Rows<'a> {
     pub width: usize,
 }
 
-/// Adds `a[i] * b[j]` to `out[i * b.width + j]`, for `i < num_rows`.
+/// Adds `a[i] * b[j]` to entry `(i, j)` of `out`, which has this shape.
 ///
 /// With `upper`, entries below the diagonal may be left out.
-pub fn add_gram(a: Rows, b: Rows, num_rows: usize, upper: bool, out: &mut [f64]) {
+pub fn add_gram(
+    a: Rows,
+    b: Rows,
+    [num_rows, num_columns]: [usize; 2],
+    upper: bool,
+    out: &mut [f64],
+) {
     vectorized!(s => {
         for rows in chunks(num_rows, TILE_ROWS) {
-            for j in (if upper { rows.start } else { 0 }..b.width).step_by(TILE_COLUMNS) {
-                let num_columns = TILE_COLUMNS.min(b.width - j);
-                sized!(rows.len(), [1, 2, 3] else 4, R => sized!(num_columns, [1, 2] else 3, C => {
-                    add_tile::<_, R, C>(s, a, b, rows.start, j, out)
+            for j in (if upper { rows.start } else { 0 }..num_columns).step_by(TILE_COLUMNS) {
+                let out = &mut out[rows.start * num_columns + j..];
+                sized!(rows.len(), [1, 2, 3] else 4, R => sized!(num_columns - j, [1, 2] else 3, C => {
+                    add_tile::<_, R, C>(s, a, b, [rows.start, j], out, num_columns)
                 }));
             }
         }
@@ -34,9 +40,9 @@ fn add_tile<S: Simd, const R: usize, const C: usize>(
     s: S,
     a: Rows,
     b: Rows,
-    i: usize,
-    j: usize,
+    [i, j]: [usize; 2],
     out: &mut [f64],
+    out_stride: usize,
 ) {
     let width = S::f64s::LEN;
     let mut sums = [[S::f64s::splat(s, 0.0); C]; R];
@@ -58,7 +64,7 @@ fn add_tile<S: Simd, const R: usize, const C: usize>(
         }
     }
     for r in 0..R {
-        let out = &mut out[(i + r) * b.width + j..][..C];
+        let out = &mut out[r * out_stride..][..C];
         for c in 0..C {
             out[c] += sums[r][c].reduce_sum();
         }

@@ -81,19 +81,37 @@ pub fn split_exp<S: Simd>(x: Vector<S>) -> (Vector<S>, Vector<S>) {
 
 /// `exp(x)` for `x <= 709`, and zero for NaN or `x <= cutoff`, which must be at least -708.
 ///
-/// The error is that of moving `x` by a unit in its last place.
+/// The error is that of moving `x` by a unit in its last place. Several vectors advance in step,
+/// since one alone would wait on its own latency.
 #[inline(always)]
-pub fn exp_above<S: Simd>(x: Vector<S>, cutoff: f64) -> Vector<S> {
-    let rounded = x.mul_add(LOG2_E, ROUNDER);
-    let rest = x.mul_sub(LOG2_E, rounded - ROUNDER);
-    let mantissa = polynomial(rest, &EXP2_SERIES).mul_add(rest, 1.0);
-    only(x.simd_gt(cutoff), Vector::from_bits(mantissa.to_bits() + (rounded.to_bits() << 52u32)))
+pub fn exp_each_above<S: Simd, const N: usize>(x: [Vector<S>; N], cutoff: f64) -> [Vector<S>; N] {
+    let (mut rests, mut scales, mut sums) = (x, x, x);
+    for i in 0..N {
+        let rounded = x[i].mul_add(LOG2_E, ROUNDER);
+        rests[i] = only(x[i].simd_gt(cutoff), x[i].mul_sub(LOG2_E, rounded - ROUNDER));
+        let scale = Vector::from_bits((rounded.to_bits() << 52u32) + 1f64.to_bits());
+        scales[i] = only(x[i].simd_gt(cutoff), scale);
+        sums[i] = if N == 1 {
+            polynomial(rests[i], &EXP2_SERIES)
+        } else {
+            splat(x[i].simd, EXP2_SERIES[0])
+        };
+    }
+    for term in if N == 1 { &[] } else { &EXP2_SERIES[1..] } {
+        for i in 0..N {
+            sums[i] = sums[i].mul_add(rests[i], *term);
+        }
+    }
+    for i in 0..N {
+        sums[i] = sums[i].mul_add(rests[i], 1.0) * scales[i];
+    }
+    sums
 }
 
 /// Saturates at `exp(709)`, and is never subnormal.
 #[inline(always)]
 pub fn exp<S: Simd>(x: Vector<S>) -> Vector<S> {
-    exp_above(x.min(709.0), -708.0)
+    exp_each_above([x.min(709.0)], -708.0)[0]
 }
 
 /// For finite `x >= 0`.

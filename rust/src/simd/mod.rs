@@ -114,3 +114,20 @@ pub fn gather<S: Simd>(s: S, value: impl Fn(usize) -> f64) -> Vector<S> {
     let lanes = [value(0), value(1), value(2), value(3), value(4), value(5), value(6), value(7)];
     Vector::load_array(s, lanes)
 }
+
+/// Asks for these values to be brought into the cache.
+#[inline(always)]
+pub fn prefetch<T>(values: &[T]) {
+    for line in values.chunks(size_of::<Lanes>() / size_of::<T>()) {
+        prefetch_at(line.as_ptr());
+    }
+}
+
+#[inline(always)]
+pub fn prefetch_at<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64, and a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+    }
+}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use statrs::function::gamma::ln_gamma;
 
 use crate::inference::Pattern;
-use crate::regression::NO_EVIDENCE;
+use crate::regression::{LEAST_PROBABILITY, NO_EVIDENCE};
 
 pub struct Simplex {
     pub pattern: Arc<Pattern>,
@@ -41,7 +41,7 @@ impl Simplex {
                 weights[entry] = if keep {
                     current[entry]
                 } else {
-                    weights[entry] / total * f64::max(mass, 0.0)
+                    (weights[entry] / total * mass).max(LEAST_PROBABILITY)
                 };
             }
         }

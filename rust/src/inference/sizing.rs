@@ -1,0 +1,136 @@
+//! Whether and where to cut: for full lanes, busy threads and a workspace that stays in cache.
+
+use super::cuts::forward_agreement;
+use super::guard::Rigor;
+use super::{Chain, Recursion, Trellis};
+use crate::data::{Data, Segment};
+use crate::error::Result;
+use crate::parallel;
+use crate::simd::{LANES, Lanes};
+
+/// A group's workspace is fastest below the first size, and may not pass the second.
+pub const CACHE_BYTES: usize = 1 << 19;
+const MAX_BYTES: usize = 40 << 20;
+/// In cycles. It bounds the wait for an interrupt.
+const MAX_GROUP_COST: usize = 200_000_000;
+/// Shorter pieces would spend their time on their messages.
+const SHORTEST_PIECE: usize = 24;
+/// Up to this many rows, repeating one group costs less than finding out how fast it forgets.
+const MOST_IN_ROUNDS: usize = 2500;
+/// Beside full lanes, a shorter sequence is not worth cutting.
+const NEVER_CUT: usize = 320;
+/// Enough groups to keep the threads evenly busy.
+const WANTED_GROUPS: usize = 16;
+const SHORTEST_PROBE: usize = 8;
+const LONGEST_PROBE: usize = 4096;
+
+/// How the messages at the cuts are found.
+#[derive(Clone, Copy)]
+pub enum Cutting {
+    Needless,
+    /// All segments fit in one group, which runs until its pieces agree.
+    InRounds,
+    /// From this many rows on either side, and then checked.
+    Guessed(usize),
+    /// Piece after piece, since the chain does not forget.
+    InOrder,
+}
+
+/// Roughly the cycles for one step of a group.
+pub fn step_cost(chain: &dyn Chain, recursion: Recursion) -> usize {
+    let size = chain.num_states();
+    let moves = chain.matrix().map_or(30 * size * size, |matrix| matrix.values.len());
+    let forward = chain.density_cost() + moves + 30 * size + 30;
+    match recursion {
+        Recursion::Likelihood => forward,
+        Recursion::Filter | Recursion::Smooth => 2 * forward + moves,
+        Recursion::Paths(paths) => forward + paths.count * (10 * size + 40),
+    }
+}
+
+/// The longest segment allowed, and how to deal with the cuts that it makes.
+pub fn cutting(
+    chain: &dyn Chain,
+    data: &Data,
+    recursion: Recursion,
+    rigor: Rigor,
+) -> Result<(usize, Cutting)> {
+    let (bytes, num_rows) = (Trellis::step_bytes(chain, data, recursion), data.num_rows());
+    let cached = (CACHE_BYTES / bytes).max(256);
+    let limit = (MAX_BYTES / bytes).min(MAX_GROUP_COST / step_cost(chain, recursion)).max(8);
+    let even_share = |groups: usize| num_rows.div_ceil(groups * LANES);
+    let lens = || (0..data.ends.len()).map(|sequence| data.rows_of(sequence).len());
+    let (longest, longest_len) = lens().enumerate().max_by_key(|&(_, len)| len).unwrap_or_default();
+
+    if num_rows <= MOST_IN_ROUNDS && data.ends.len() <= LANES / 4 {
+        let spare_lanes = LANES + 1 - data.ends.len();
+        let len = num_rows.div_ceil(spare_lanes).max(SHORTEST_PIECE);
+        if 2 * len < longest_len && len <= limit {
+            return Ok((len, Cutting::InRounds));
+        }
+    }
+    if longest_len <= even_share(WANTED_GROUPS).min(4 * cached).max(NEVER_CUT).min(limit) {
+        return Ok((longest_len, Cutting::Needless));
+    }
+    let Some(window) = warm_up(chain, data, recursion, rigor, longest)? else {
+        return Ok(if longest_len <= limit {
+            (limit, Cutting::Needless)
+        } else {
+            (cached.min(limit), Cutting::InOrder)
+        });
+    };
+    let mut groups = WANTED_GROUPS;
+    while groups > 1 && even_share(groups) < window * groups.min(12) {
+        groups /= 2;
+    }
+    // Whole multiples of the wanted groups keep the last group full and the threads level.
+    let rounds = even_share(groups).div_ceil(cached.max(32 * window).min(limit));
+    let shortest = even_share(groups * rounds).max(window).min(limit);
+    // Each sequence rounds its pieces up, so a little more length may save a whole group.
+    let fits = |&len: &usize| {
+        lens().map(|own| own.div_ceil(len)).sum::<usize>() <= groups * rounds * LANES
+    };
+    let lengths = (0..8).map(|extra| (shortest + shortest * extra / 16).min(limit));
+    let len =
+        lengths.take(if data.ends.len() <= 1024 { 8 } else { 0 }).find(fits).unwrap_or(shortest);
+    Ok((len, Cutting::Guessed(window)))
+}
+
+/// About how many steps the filter takes to forget its start, if it does so soon enough to help.
+fn warm_up(
+    chain: &dyn Chain,
+    data: &Data,
+    recursion: Recursion,
+    rigor: Rigor,
+    sequence: usize,
+) -> Result<Option<usize>> {
+    const PLACES: usize = LANES / 2;
+    let (len, size, agree) =
+        (data.rows_of(sequence).len(), chain.num_states(), forward_agreement(rigor));
+    let recursion = if recursion.is_viterbi() { recursion } else { Recursion::Likelihood };
+    let mut window = SHORTEST_PROBE;
+    while window <= LONGEST_PROBE.min(len / (2 * PLACES)) {
+        // Each place is reached from two different laws.
+        let group: [Segment; LANES] = std::array::from_fn(|lane| {
+            let end = (lane / 2 + 1) * len / PLACES;
+            Segment { cut_after: Some(0), ..Segment::new(data, sequence, end - window..end) }
+        });
+        let forgot = Trellis::with(|trellis| -> Result<bool> {
+            trellis.load(chain, data, &group)?;
+            for (state, logs) in trellis.entering.iter_mut().enumerate() {
+                let tilt = -3.0 * (state % 3) as f64 - state as f64 / size as f64;
+                (0..PLACES).for_each(|place| logs.0[2 * place] = tilt);
+            }
+            trellis.filter(chain, data, recursion, rigor)?;
+            let pairs_agree = |logs: &Lanes| logs.0.chunks(2).all(|pair| agree(pair[0], pair[1]));
+            Ok(trellis.leaving[..size].iter().all(pairs_agree))
+        })?;
+        if forgot {
+            // Other places will be slower than the few that were tried.
+            return Ok(Some(window + window / 2 + 8));
+        }
+        parallel::checkpoint()?;
+        window *= 2;
+    }
+    Ok(None)
+}
