@@ -81,3 +81,10 @@ def test_an_absent_history_is_missing_for_scoring_and_zero_for_sampling():
     assert model.log_probability(states, obs) == model.log_probability(states, obs, history=zeros)
     missing = rhmm.log_likelihood(model, obs, history=zeros + np.nan)
     assert_close(rhmm.log_likelihood(model, obs), missing)
+
+
+def test_none_is_missing_in_any_array_of_a_list():
+    model = rhmm.HMM([0.5, 0.5], np.full((2, 2), 0.5), rhmm.GaussianEmissions([0, 1], [1, 1]))
+    first = np.array([0.1, 0.2])
+    expected = rhmm.log_likelihood(model, [first, np.array([0.3, np.nan])])
+    assert rhmm.log_likelihood(model, [first, np.array([0.3, None])]) == expected

@@ -167,3 +167,10 @@ def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.delitem(sys.modules, "rhmm.plot")
     with pytest.raises(ImportError, match=r"\.\[plot\]"):
         importlib.import_module("rhmm.plot")
+
+
+def test_transitions_takes_a_sparse_matrix():
+    sparse = pytest.importorskip("scipy.sparse")
+    trans = np.array([[0.9, 0.1], [0.0, 1.0]])
+    model = rhmm.HMM([1, 0], sparse.csr_matrix(trans), rhmm.GaussianEmissions([0, 1], [1, 1]))
+    np.testing.assert_array_equal(plot.transitions(model).images[0].get_array().filled(0), trans)

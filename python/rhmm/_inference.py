@@ -67,11 +67,9 @@ def require_model(model: Any, argument: str = "model") -> AbstractHMM:
 
 def _run(algorithm: Any, model: AbstractHMM, obs: Any, *data: Any) -> Any:
     require_model(model)
-    return (
-        map_bag(algorithm, model, obs, *data)
-        if is_bag(obs)
-        else algorithm(model, prepare(model, obs, *data))
-    )
+    if is_bag(obs):
+        return map_bag(algorithm, model, obs, *data)
+    return algorithm(model, prepare(model, obs, *data))
 
 
 def score(sequences: Sequences, model: AbstractHMM) -> tuple[float, int, str | None]:
@@ -91,10 +89,9 @@ def log_likelihood(
     history: Any = None,
 ) -> float:
     """`log p(obs)`, summed over the sequences. It is `-inf` for impossible data."""
+    source = read_source(require_model(model), obs, controls, seq_ends, groups, history)
     total = 0.0
-    for own, _, skipped in read_source(
-        require_model(model), obs, controls, seq_ends, groups, history
-    ).map(score, model):
+    for own, _, skipped in source.map(score, model):
         total += own
         if skipped:
             warn(skipped, SkippedRowsWarning)
@@ -103,11 +100,9 @@ def log_likelihood(
 
 def _forward(model: AbstractHMM, sequences: Sequences) -> Filtered:
     bound, layout = model._bind(sequences), sequences.layout
-    filtered, predicted, scores = (
-        bound.per_row(bound.num_states),
-        bound.per_row(bound.num_states),
-        bound.per_sequence(),
-    )
+    filtered = bound.per_row(bound.num_states)
+    predicted = bound.per_row(bound.num_states)
+    scores = bound.per_sequence()
     _, count, has_gaps = bound.core.filter(
         bound.data, filtered=filtered, predicted=predicted, scores=scores
     )
@@ -137,9 +132,8 @@ def _forward_backward(
     bound, layout = model._bind(sequences), sequences.layout
     pairs = bound.per_row(bound.num_states, bound.num_states) if transitions == "pairwise" else None
     smoothed, scores = bound.per_row(bound.num_states), bound.per_sequence()
-    statistics = bound.core.smooth(
-        bound.data, COUNTS if transitions else STARTS, smoothed, pairs, scores
-    )
+    collect = COUNTS if transitions else STARTS
+    statistics = bound.core.smooth(bound.data, collect, smoothed, pairs, scores)
     bound.warn_of_gaps(statistics.has_gaps)
     return Posterior(
         layout.restore(smoothed),
@@ -169,15 +163,8 @@ def forward_backward(
     """
     if transitions is not None:
         _checks.one_of(transitions, "transitions", [None, "counts", "pairwise"])
-    result: Posterior = _run(
-        partial(_forward_backward, transitions=transitions),
-        model,
-        obs,
-        controls,
-        seq_ends,
-        groups,
-        history,
-    )
+    smooth = partial(_forward_backward, transitions=transitions)
+    result: Posterior = _run(smooth, model, obs, controls, seq_ends, groups, history)
     return result
 
 

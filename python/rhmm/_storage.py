@@ -34,9 +34,9 @@ SPARSE_CLASSES = {
 CLASSES: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
-        HMM, ControlledEmissionHMM, AutoregressiveHMM, GaussianARHMM, LogitTransitions, MatrixNormalInverseWishart,
-        LinearGaussian, IndependentEmissions, PrecomputedEmissions, GaussianEmissions,
-        *GaussianEmissions.__subclasses__(), *GLMEmissions.__subclasses__(),
+        HMM, ControlledEmissionHMM, AutoregressiveHMM, GaussianARHMM, LogitTransitions,
+        MatrixNormalInverseWishart, LinearGaussian, IndependentEmissions, PrecomputedEmissions,
+        GaussianEmissions, *GaussianEmissions.__subclasses__(), *GLMEmissions.__subclasses__(),
     )
     if is_built_in(kind)
 }  # fmt: skip
@@ -69,7 +69,8 @@ def _encode(value: Any, arrays: dict[str, Array]) -> Any:
         }
     if not isinstance(value, Frozen) or CLASSES.get(type(value).__name__) is not type(value):
         raise TypeError(
-            f"a file holds no code, so it cannot hold this model's {type(value).__name__}; use pickle for a model with Python parts"
+            f"a file holds no code, so it cannot hold this model's {type(value).__name__}; "
+            "use pickle for a model with Python parts"
         )
     return {
         "class": type(value).__name__,
@@ -119,14 +120,12 @@ def save(model: AbstractHMM, path: str | os.PathLike[str]) -> None:
         )
     arrays: dict[str, Array] = {}
     description = {"format": FORMAT, "version": VERSION}
-    description |= _encode(
-        {
-            "model": model,
-            "obs_columns": model.obs_columns,
-            "control_columns": model.control_columns,
-        },
-        arrays,
-    )["masks"]
+    fields = {
+        "model": model,
+        "obs_columns": model.obs_columns,
+        "control_columns": model.control_columns,
+    }
+    description |= _encode(fields, arrays)["masks"]
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name}.{os.urandom(6).hex()}.part")
     try:
@@ -149,6 +148,10 @@ def load(path: str | os.PathLike[str]) -> Any:
     import zipfile
     import zlib
 
+    def read(name: str) -> Array:
+        array: Array = np.lib.format.read_array(io.BytesIO(archive.read(name)), allow_pickle=False)
+        return array
+
     with open(path, "rb") as file:
         try:
             archive = zipfile.ZipFile(file)
@@ -156,15 +159,8 @@ def load(path: str | os.PathLike[str]) -> Any:
             if description["format"] != FORMAT:
                 raise ValueError(f"its format is {description['format']!r}")
             if (version := description["version"]) == VERSION:
-                model, *names = (
-                    _decode(
-                        description.get(key),
-                        lambda name: np.lib.format.read_array(
-                            io.BytesIO(archive.read(name)), allow_pickle=False
-                        ),
-                    )
-                    for key in ("model", "obs_columns", "control_columns")
-                )
+                keys = ("model", "obs_columns", "control_columns")
+                model, *names = (_decode(description.get(key), read) for key in keys)
                 return model._named(*names)
         except (
             zipfile.BadZipFile,
@@ -181,5 +177,6 @@ def load(path: str | os.PathLike[str]) -> Any:
                 f"{path} is not an rhmm model file, or is truncated or damaged: {error!r}"
             ) from error
     raise ValueError(
-        f"{path} has format version {version!r}, but this rhmm reads only version {VERSION}; a newer rhmm may read it"
+        f"{path} has format version {version!r}, but this rhmm reads only version {VERSION}; "
+        "a newer rhmm may read it"
     )

@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import segments
 from ._extras import require
+from ._parts.probabilities import is_sparse
 
 require("matplotlib", "plot")
 
@@ -106,7 +107,8 @@ def transitions(model: Any, controls: Any = None, *, ax: Axes | None = None) -> 
         controls: Needed if the matrix depends on them. It is then averaged over their rows.
         ax: Where to draw.
     """
-    matrix = np.asarray(model.transition_matrix(controls))
+    matrix = model.transition_matrix(controls)
+    matrix = np.asarray(matrix.toarray() if is_sparse(matrix) else matrix)
     if matrix.ndim == 3:
         matrix = matrix.mean(axis=0)
     ax = _axes(ax, (5, 4))

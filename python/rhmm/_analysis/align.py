@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from .. import _core
 from .._checks import Array
 from .._data.arguments import prepare_unobserved
+from .._data.sequences import Sequences
 from .._data.tables import Table
 from .._models.hmm import HMM
 from .._models.sampling import draw
@@ -18,7 +19,7 @@ Model = TypeVar("Model", bound=HMM)
 ROWS_PER_STATE = 200
 
 
-def _fresh_rows(reference: HMM, model: HMM) -> Any:
+def _fresh_rows(reference: HMM, model: HMM) -> Sequences:
     """Rows drawn from each state of `reference` in turn, at standard normal controls and lags."""
     size, rng = reference.num_states, np.random.default_rng(0)
     parts = [part for each in (reference, model) for part in each._regressions()]
@@ -39,7 +40,7 @@ def _fresh_rows(reference: HMM, model: HMM) -> Any:
         rows.history = rng.standard_normal((count, num_lags, reference.num_outputs or 1))
     certain = np.where(np.repeat(np.eye(size, dtype=bool), ROWS_PER_STATE, axis=0), 0.0, -np.inf)
     outputs = draw(reference, rows, 1, rng, certain, resumed=False)[1][0]
-    return type(rows)(rows.layout, Table("obs", [outputs]), rows.controls, rows.history)
+    return Sequences(rows.layout, Table("obs", [outputs]), rows.controls, rows.history)
 
 
 def align(model: Model, reference: HMM) -> Model:

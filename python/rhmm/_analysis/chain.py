@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,8 @@ from .._data.tables import is_list_of_sequences, read_array
 from .._inference import require_model
 from .._models import hooks
 from .._models.abstract import AbstractHMM
-from .._models.hmm import HMM
 from .._parts.logit import LogitTransitions
 from .._parts.probabilities import is_sparse
-
-Model = TypeVar("Model", bound=HMM)
 
 
 def _matrix(model: AbstractHMM, controls: Any) -> Array:
@@ -25,7 +22,8 @@ def _matrix(model: AbstractHMM, controls: Any) -> Array:
         trans._num_lagged or (trans._num_controls and controls is None)
     ):
         raise ValueError(
-            "the transitions vary with the data, so the chain has no one matrix; where only controls drive it, pass one row of controls"
+            "the transitions vary with the data, so the chain has no one matrix; "
+            "where only controls drive it, pass one row of controls"
         )
     row = None if controls is None else np.asarray(controls)
     matrix = hooks.call(

@@ -31,11 +31,8 @@ def _regressor_means(regression: Regression, columns: slice, sequences: Sequence
         blocks.append(lags[..., columns].reshape(len(rows), -1))
     if regression._num_controls:
         assert sequences.controls is not None
-        blocks.append(
-            take(sequences.controls, rows).reshape(len(rows), -1)[
-                :, regression._control_positions(sequences.shape)
-            ]
-        )
+        controls = take(sequences.controls, rows).reshape(len(rows), -1)
+        blocks.append(controls[:, regression._control_positions(sequences.shape)])
     regressors = np.concatenate(blocks, axis=1, dtype=float)
     known = ~np.isnan(regressors)
     return np.asarray(regressors.sum(0, where=known) / np.maximum(known.sum(0), 1))
@@ -71,12 +68,8 @@ class Directions:
                     model._num_lagged_outputs if is_logit else getattr(component, "num_outputs", 0)
                 )
                 columns = slice(0, width) if is_logit else slice(first_output, first_output + width)
-                self._add_regression(
-                    component,
-                    first,
-                    _regressor_means(component, columns, bound.sequences),
-                    at_floor,
-                )
+                means = _regressor_means(component, columns, bound.sequences)
+                self._add_regression(component, first, means, at_floor)
                 first_output += 0 if is_logit else width
         self.moves = np.reshape(self._rows, (len(self._rows), self._firsts[-1]))
 
@@ -102,11 +95,9 @@ class Directions:
     def _add_regression(
         self, regression: Regression, first: int, means: Array, at_floor: Array
     ) -> None:
-        ids, arrays, positions = (
-            regression._free_ids(),
-            regression._arrays(),
-            regression._sources()[0],
-        )
+        ids = regression._free_ids()
+        arrays = regression._arrays()
+        positions = regression._sources()[0]
         limits, floored = np.full(len(ids), np.inf), np.zeros(len(ids), dtype=bool)
         for name in regression._extras:
             if arrays[name].size and name[0] != "_":
@@ -115,10 +106,8 @@ class Directions:
         floored &= ids >= 0
         self.on_boundary[first : first + len(ids)] = floored
         coefficients = regression._pack(positions)[0]
-        biases, weights = (
-            coefficients[..., 0].ravel(),
-            coefficients[..., 1:].reshape(-1, len(means)) if len(means) else None,
-        )
+        biases = coefficients[..., 0].ravel()
+        weights = coefficients[..., 1:].reshape(-1, len(means)) if len(means) else None
         values = np.concatenate([array.ravel() for array in arrays.values()])
         for own in np.unique(ids[(ids >= 0) & ~floored]):
             move = (ids == own).astype(float)
@@ -130,13 +119,8 @@ class Directions:
 
     def nudges(self) -> list[tuple[list[tuple[int, float]], tuple[float, float]]]:
         """The directions in the core's layout."""
-        sources = np.concatenate(
-            [
-                first + source
-                for c, first in zip(self._components, self._firsts, strict=False)
-                for source in c._sources()[1]
-            ]
-        )
+        placed = zip(self._components, self._firsts, strict=False)
+        sources = np.concatenate([first + own for c, first in placed for own in c._sources()[1]])
         return [
             (list(zip(np.flatnonzero(move).tolist(), move[move != 0].tolist(), strict=True)), steps)
             for move, steps in zip(self.moves[:, sources], self._steps, strict=True)
@@ -151,12 +135,8 @@ class Directions:
 
     def free_parameters(self) -> tuple[list[str], list[int]]:
         """The label and the position of each."""
-        is_free = np.concatenate(
-            [
-                component._free_ids() == np.arange(len(component._free_ids()))
-                for component in self._components
-            ]
-        )
+        ids = [component._free_ids() for component in self._components]
+        is_free = np.concatenate([own == np.arange(len(own)) for own in ids])
         for law, first in zip(self._components, self._firsts, strict=False):
             if isinstance(law, Probabilities):
                 entries = np.flatnonzero(~law.fixed)
@@ -177,7 +157,6 @@ def _room(values: Array) -> Array:
     """How far each entry of positive values, or of covariance matrices, can move and stay valid."""
     if values.ndim < 3:
         return values
-    deviations = 1 / np.sqrt(
-        np.abs(np.diagonal(np.linalg.pinv(values, 0, hermitian=True), axis1=1, axis2=2))
-    )
+    precisions = np.diagonal(np.linalg.pinv(values, 0, hermitian=True), axis1=1, axis2=2)
+    deviations = 1 / np.sqrt(np.abs(precisions))
     return np.asarray(deviations[:, :, None] * deviations[:, None, :])

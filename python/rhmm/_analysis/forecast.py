@@ -41,21 +41,18 @@ class Forecast:
         wrap: Callable[[Array, Any], Any] = _as_given,
     ) -> None:
         """`log_probs` is the filtered law of the step before, or None if there was none."""
-        self._model, self._future, self._seed, self._wrap = (
-            model,
-            future,
-            _checks.core_seed(seed),
-            wrap,
-        )
+        self._model = model
+        self._future = future
+        self._seed = _checks.core_seed(seed)
+        self._wrap = wrap
         self._log_probs = None if log_probs is None else log_probs[None]
         bound = model._bind(future, densities=False, resumed=log_probs is not None)
         self._num_states, self._exact = bound.num_states, None
         if not model._num_lagged_outputs:
-            self._exact = bound.core.forecast(
-                bound.data
-                if self._log_probs is None
-                else bound.data.with_starts(self._log_probs, True)
-            )
+            data = bound.data
+            if self._log_probs is not None:
+                data = data.with_starts(self._log_probs, True)
+            self._exact = bound.core.forecast(data)
 
     @cached_property
     def _paths(self) -> tuple[Array, Array]:
@@ -76,22 +73,16 @@ class Forecast:
             return (mean[:, 0], covariance[:, 0, 0]) if native._is_scalar else (mean, covariance)
         outputs = self._paths[1].astype(float)
         gaps = outputs - outputs.mean(0)
-        return outputs.mean(0), np.einsum(
-            "nt,nt->t" if gaps.ndim == 2 else "nti,ntj->tij", gaps, gaps
-        ) / (NUM_PATHS - 1)
+        products = np.einsum("nt,nt->t" if gaps.ndim == 2 else "nti,ntj->tij", gaps, gaps)
+        return outputs.mean(0), products / (NUM_PATHS - 1)
 
     @property
     def state_probs(self) -> Any:
         """`(steps, K)`."""
         if self._exact is not None:
             return self._wrap(self._exact[0], None)
-        return self._wrap(
-            np.array(
-                [np.bincount(states, minlength=self._num_states) for states in self._paths[0].T]
-            )
-            / NUM_PATHS,
-            None,
-        )
+        counts = [np.bincount(states, minlength=self._num_states) for states in self._paths[0].T]
+        return self._wrap(np.array(counts) / NUM_PATHS, None)
 
     @property
     def mean(self) -> Any:
@@ -127,9 +118,8 @@ def _continued(index: Any, steps: int) -> Any:
         frequency := index.freq or index.inferred_freq
     ):
         make = pd.date_range if isinstance(index, pd.DatetimeIndex) else pd.timedelta_range
-        return make(index[-1], periods=steps + 1, freq=frequency, name=index.name, unit=index.unit)[
-            1:
-        ]
+        times = make(index[-1], periods=steps + 1, freq=frequency, name=index.name, unit=index.unit)
+        return times[1:]
     if index.dtype.kind in "iuf" and len(index) > 1:
         gaps = np.diff(index.to_numpy())
         if gaps[0] != 0 and np.allclose(gaps, gaps[0], rtol=1e-9, atol=0):
@@ -150,7 +140,8 @@ def future_steps(
     """One sequence's future. `history` is `(1, L, D)`."""
     if future_controls is None and needs_controls:
         raise ValueError(
-            "future_controls is missing: the model reads controls, so it needs a row of them for each step"
+            "future_controls is missing: "
+            "the model reads controls, so it needs a row of them for each step"
         )
     future = prepare_unobserved(
         model, _checks.whole_number(steps, "steps", 1), future_controls, "future_controls"
@@ -166,7 +157,8 @@ def future_steps(
         and np.isnan(history[:, -model._emission_lags :]).any()
     ):
         raise ValueError(
-            f"a forecast needs the last {model._emission_lags} rows of obs as lags, but a value in them is missing; "
+            f"a forecast needs the last {model._emission_lags} rows of obs as lags, "
+            "but a value in them is missing; "
             "end obs at its last complete rows, and forecast that many more steps"
         )
     future.history = history
@@ -196,14 +188,12 @@ def _split_future(future_controls: Any, count: int, steps: int) -> list[Any]:
             future_controls[first : first + steps] for first in range(0, count * steps, steps)
         ]
     else:
-        pieces = (
-            list(future_controls)
-            if np.shape(future_controls) == (count, steps)
-            else [future_controls]
-        )
+        is_batch = np.shape(future_controls) == (count, steps)
+        pieces = list(future_controls) if is_batch else [future_controls]
     if len(pieces) != count:
         raise ValueError(
-            f"future_controls must have {steps} rows for each of the {count} sequences, as a list or a batch"
+            f"future_controls must have {steps} rows for each of the {count} sequences, "
+            "as a list or a batch"
         )
     return pieces
 
@@ -244,21 +234,13 @@ def forecast(
         else _split_future(future_controls, sequences.num_sequences, steps)
     )
     for sequence, own in enumerate(pieces):
-        future = future_steps(
-            named,
-            steps,
-            own,
-            None if lags is None else lags[sequence : sequence + 1],
-            needs_controls=controls is not None,
-        )
+        own_lags = None if lags is None else lags[sequence : sequence + 1]
+        future = future_steps(named, steps, own, own_lags, needs_controls=controls is not None)
         future.layout.obs_names = layout.obs_names
         frame, index = _own_frame(sequences, sequence)
         given = index_of(future.layout.frames[0]) if future.layout.frames else None
-        wrap = (
-            _as_given
-            if frame is None
-            else partial(_as_frame, frame, _continued(index, steps) if given is None else given)
-        )
+        index = _continued(index, steps) if given is None else given
+        wrap = _as_given if frame is None else partial(_as_frame, frame, index)
         results.append(Forecast(named, future, last[sequence], seed, wrap))
     return results[0] if layout.is_one_sequence else results
 

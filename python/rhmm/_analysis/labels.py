@@ -16,12 +16,11 @@ def output_names(model: Any, regression: Regression) -> list[str]:
         for name in model.obs_columns or (["y"] if width == 1 else [f"y{d}" for d in range(width)])
     ]
     first = 0
-    for family in model._regressions():
-        if family is model._trans:
-            break
+    for family in model._families():
+        columns = slice(first, first + family.num_outputs)
         if family is regression:
-            return names[first : first + family.num_outputs]
-        first += family.num_outputs
+            return names[columns]
+        first = columns.stop
     return names
 
 
@@ -34,13 +33,8 @@ def regressor_names(model: Any, regression: Regression) -> list[str]:
         for name in outputs
     ]
     if names:
-        return [
-            *lags,
-            *(
-                str(names[column])
-                for column in regression._control_positions(Shape(None, len(names), names))
-            ),
-        ]
+        positions = regression._control_positions(Shape(None, len(names), names))
+        return lags + [str(names[column]) for column in positions]
     columns = regression.columns or range(regression._num_controls)
     return [
         *lags,

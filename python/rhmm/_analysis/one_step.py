@@ -28,12 +28,10 @@ class OneStepAhead:
     """
 
     def __init__(self, model: AbstractHMM, sequences: Sequences, seed: Seed) -> None:
-        bound, self._model, self._sequences, self._seed = (
-            model._bind(sequences),
-            model,
-            sequences,
-            _checks.core_seed(seed),
-        )
+        bound = model._bind(sequences)
+        self._model = model
+        self._sequences = sequences
+        self._seed = _checks.core_seed(seed)
         self._predicted, logs = bound.per_row(bound.num_states), bound.per_row()
         bound.warn_of_gaps(
             bound.core.filter(bound.data, predicted=self._predicted, log_densities=logs)[2]
@@ -61,7 +59,7 @@ class OneStepAhead:
 
     @cached_property
     def residuals(self) -> Any:
-        """`(T, D)` quantile residuals, each output's own. They are standard normal if the model is right.
+        """`(T, D)` quantile residuals, each output's own: standard normal if the model is right.
 
         A discrete output's is drawn from within the step of its distribution function.
         """
@@ -82,12 +80,9 @@ class OneStepAhead:
         """The average over the predicted states of something that the hooks' distributions give."""
         model, sequences = self._model, self._sequences
         block, rows = hooks.evidence(sequences, model._emission_lags, needs_obs=needs_obs)
-        is_vectorized = model.vectorized and all(
-            getattr(item, "vectorized", True)
-            for item in (
-                model._emissions if isinstance(getattr(model, "_emissions", None), tuple) else ()
-            )
-        )
+        emissions = getattr(model, "_emissions", None)
+        items = emissions if isinstance(emissions, tuple) else ()
+        is_vectorized = all(getattr(each, "vectorized", True) for each in (model, *items))
 
         def of_states(block: hooks.Block) -> Array:
             laws = model._laws(block)

@@ -70,7 +70,7 @@ class OnlineFilter:
 
     @property
     def filtered_probs(self) -> Array:
-        """`(K,)`, given the rows so far. Before the first, it is the law that the filter starts from."""
+        """`(K,)`, given the rows so far. Before the first, it is the filter's starting law."""
         log_probs = self._state.__getnewargs__()[0]
         return (
             np.array(self.model.initialization(), dtype=float)
@@ -99,11 +99,8 @@ class OnlineFilter:
             raise ValueError(
                 f"row must be one row, got shape {np.shape(block)}; use update_many for a block"
             )
-        return float(
-            np.asarray(
-                self.update_many(block, _as_block(controls, model.control_columns, "controls"))
-            )[0]
-        )
+        inputs = _as_block(controls, model.control_columns, "controls")
+        return float(np.asarray(self.update_many(block, inputs))[0])
 
     def update_many(self, obs: Any, controls: Any = None) -> Any:
         """Take in a block of rows, and return the predictive log density of each."""
@@ -114,13 +111,12 @@ class OnlineFilter:
         history = history or [np.nan] * (model.num_lags * (sequences.shape.num_outputs or 0))
         if len(history) != model.num_lags * (sequences.shape.num_outputs or 0):
             raise ValueError(
-                f"obs must have the {len(history) // model.num_lags} columns of the rows before it, got {sequences.shape.num_outputs}"
+                f"obs must have the {len(history) // model.num_lags} columns of the rows "
+                f"before it, got {sequences.shape.num_outputs}"
             )
         sequences.history = np.reshape(history, (1, model.num_lags, -1)) if history else None
-        bound, logs = (
-            model._bind(sequences, resumed=log_probs is not None),
-            np.empty(sequences.num_rows),
-        )
+        bound = model._bind(sequences, resumed=log_probs is not None)
+        logs = np.empty(sequences.num_rows)
         assert sequences.obs is not None
         data = bound.data.with_table("obs", sequences.obs.for_core()) if history else bound.data
         state = _core.Filter(log_probs, history, log_likelihood, num_steps)

@@ -14,10 +14,9 @@ def number(value: Any, decimals: int = 4) -> str:
         return "unknown" if value is None else str(value)
     if isinstance(value, numbers.Integral) or not math.isfinite(value):
         return str(value)
+    value = float(value)
     is_plain = value == 0 or 10.0 ** (1 - decimals) <= abs(value) < 1e10
-    return (
-        f"{float(value):.{decimals}f}" if is_plain else f"{float(value):.{max(decimals - 1, 2)}e}"
-    )
+    return f"{value:.{decimals}f}" if is_plain else f"{value:.{max(decimals - 1, 2)}e}"
 
 
 class Section(NamedTuple):
@@ -48,13 +47,11 @@ class Section(NamedTuple):
             )
             return f"<tr>{''.join(aligned)}</tr>"
 
-        caption = (
-            f'<caption style="text-align:left;caption-side:top"><b>{html.escape(self.title)}</b></caption>'
-            if self.title
-            else ""
-        )
+        style, title = "text-align:left;caption-side:top", html.escape(self.title)
+        caption = f'<caption style="{style}"><b>{title}</b></caption>' if title else ""
         head = f"<thead>{cells(self.header, 'th')}</thead>" if self.header else ""
-        return f"<table>{caption}{head}<tbody>{''.join(cells(row, 'td') for row in self.rows)}</tbody></table>"
+        body = "".join(cells(row, "td") for row in self.rows)
+        return f"<table>{caption}{head}<tbody>{body}</tbody></table>"
 
 
 class Report:
@@ -69,18 +66,12 @@ class Report:
             "=" * len(self._title),
             *(line for section in self._sections for line in section.text()),
         ]
-        return "\n".join(
-            [
-                *lines,
-                *([""] if self._notes else []),
-                *(textwrap.fill(note, 88) for note in self._notes),
-            ]
-        )
+        notes = [textwrap.fill(note, 88) for note in self._notes]
+        return "\n".join([*lines, "", *notes] if notes else lines)
 
     def _repr_html_(self) -> str:
-        tables, notes = (
-            (section.html() for section in self._sections),
-            (f"<p>{html.escape(note)}</p>" for note in self._notes),
-        )
+        tables = "".join(section.html() for section in self._sections)
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._notes)
+        heading = f"<h4>{html.escape(self._title)}</h4>"
         # These classes keep a notebook from reading dollar signs in names as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore"><h4>{html.escape(self._title)}</h4>{"".join([*tables, *notes])}</div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{tables}{notes}</div>'

@@ -67,14 +67,8 @@ def _regression_rows(
             if len(at) == 2 and at[0] != at[1]:
                 label = f"covariance with {outputs[at[1]]}"
             if at == tuple(sorted(at)):
-                rows.append(
-                    _row(
-                        (prefixes[at[0]] if at else "") + label,
-                        value,
-                        errors[name][state][at],
-                        is_coefficient=False,
-                    )
-                )
+                label = (prefixes[at[0]] if at else "") + label
+                rows.append(_row(label, value, errors[name][state][at], is_coefficient=False))
     return rows
 
 
@@ -88,11 +82,8 @@ def _probability_section(law: Probabilities, errors: Array) -> Section:
         _row(*cells, is_coefficient=False)[:3]
         for cells in zip(labels, law.values, errors, strict=True)
     ]
-    return Section(
-        "Initial probabilities" if law.name == "init" else "Transition probabilities",
-        HEADER[:3],
-        rows,
-    )
+    title = "Initial probabilities" if law.name == "init" else "Transition probabilities"
+    return Section(title, HEADER[:3], rows)
 
 
 def _errors(result: Any, notes: list[str]) -> list[dict[str, Array]]:
@@ -118,11 +109,13 @@ def _errors(result: Any, notes: list[str]) -> list[dict[str, Array]]:
         notes.append("Standard errors are from the observed information.")
         if found.on_boundary.any():
             notes.append(
-                "nan: the estimate is on a boundary, such as a probability of 0 or 1 or the variance floor, where the usual errors do not apply."
+                "nan: the estimate is on a boundary, such as a probability of 0 or 1 or the "
+                "variance floor, where the usual errors do not apply."
             )
         if (found.unidentified & ~found.on_boundary).any():
             notes.append(
-                "nan: the parameter is not identified: the likelihood is flat in it, or not at a maximum."
+                "nan: the parameter is not identified: "
+                "the likelihood is flat in it, or not at a maximum."
             )
         return found.errors()
     return [
@@ -159,14 +152,9 @@ def _parameter_sections(result: Any, notes: list[str]) -> list[Section]:
         if isinstance(part, Probabilities) and model.num_states > 1:
             sections.append(_probability_section(part, errors["values"]))
         elif part is model._trans and model.num_states > 1:
-            sections += [
-                Section(
-                    f"Log odds of moves from state {k}",
-                    HEADER,
-                    _regression_rows(model, part, errors, k),
-                )
-                for k in states
-            ]
+            for k in states:
+                rows = _regression_rows(model, part, errors, k)
+                sections.append(Section(f"Log odds of moves from state {k}", HEADER, rows))
     return sections
 
 
@@ -175,13 +163,9 @@ def _start(model: Any) -> str:
         return "from a hook"
     if model._init is None:
         return "stationary"
-    return (
-        "fixed"
-        if model._init.fixed.all()
-        else "free"
-        if model.init_prior is None
-        else "estimated, with a prior"
-    )
+    if model._init.fixed.all():
+        return "fixed"
+    return "free" if model.init_prior is None else "estimated, with a prior"
 
 
 def summarize(result: Any) -> Summary:
@@ -199,16 +183,11 @@ def summarize(result: Any) -> Summary:
     columns = {"occupancy": occupancy / occupancy.sum(), "expected rows": occupancy}
     if isinstance(getattr(model, "_trans", None), Probabilities) and model._has_native_moves:
         columns["expected duration"] = expected_durations(model)
-    states = [
-        [
-            f"state {k}",
-            *(
-                number(values[k], 4 if name == "occupancy" else 2)
-                for name, values in columns.items()
-            ),
-        ]
-        for k in range(len(occupancy))
+    cells = [
+        [number(value, 4 if name == "occupancy" else 2) for value in values]
+        for name, values in columns.items()
     ]
+    states = [[f"state {k}", *row] for k, row in enumerate(zip(*cells, strict=True))]
     sections = [
         Section("", [], [[name, str(fact)] for name, fact in facts.items() if fact is not None]),
         *_parameter_sections(result, notes),

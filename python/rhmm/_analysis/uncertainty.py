@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -23,19 +23,19 @@ FLAT = 1e-7
 
 
 class ParameterCovariance(NamedTuple):
-    """The covariance `matrix` of the free parameters, whose paths and positions are the `labels`."""
+    """The covariance `matrix` of the free parameters, which `labels` names by path and position."""
 
     labels: list[str]
     matrix: Array
 
 
 def _require_built_in(model: AbstractHMM) -> HMM:
-    if not isinstance(require_model(model), HMM) or not model._is_native:
-        raise TypeError(
-            f"model must be built from built-in parts: the Python hooks of this {type(model).__name__} do not show their parameters"
-        )
-    assert isinstance(model, HMM)
-    return model
+    if isinstance(require_model(model), HMM) and model._is_native:
+        return cast(HMM, model)
+    raise TypeError(
+        "model must be built from built-in parts: "
+        f"the Python hooks of this {type(model).__name__} do not show their parameters"
+    )
 
 
 def _skip_absent_start(model: HMM, flats: list[Array]) -> Iterator[Array]:
@@ -71,7 +71,8 @@ class Uncertainty:
     def __init__(self, model: HMM, sequences: Sequences) -> None:
         if (model.num_parameters or 0) > MAX_PARAMETERS:
             raise ValueError(
-                f"standard errors are limited to {MAX_PARAMETERS} free parameters, and the model has {model.num_parameters}"
+                f"standard errors are limited to {MAX_PARAMETERS} free parameters, "
+                f"and the model has {model.num_parameters}"
             )
         bound = model._bind(sequences)
         statistics = bound.core.smooth(bound.data, EVERYTHING).with_units(bound.data.units())
@@ -91,11 +92,8 @@ class Uncertainty:
 
     def errors(self) -> list[dict[str, Array]]:
         """For each component, like its arrays."""
-        return self.directions.split(
-            np.where(
-                self.unidentified | self.on_boundary, np.nan, np.linalg.norm(self._loadings, axis=1)
-            )
-        )
+        errors = np.linalg.norm(self._loadings, axis=1)
+        return self.directions.split(np.where(self.unidentified | self.on_boundary, np.nan, errors))
 
     def covariance(self) -> ParameterCovariance:
         labels, free = self.directions.free_parameters()

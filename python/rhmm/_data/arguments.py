@@ -57,7 +57,8 @@ def lay_out(table: Table, seq_ends: Any = None, groups: Any = None) -> Layout:
     if table.lengths is not None:
         if seq_ends is not None or groups is not None:
             raise ValueError(
-                f"seq_ends and groups split one array, but {table.argument} is already several sequences"
+                "seq_ends and groups split one array, "
+                f"but {table.argument} is already several sequences"
             )
         if not table.lengths.all():
             raise ValueError(
@@ -74,12 +75,10 @@ def lay_out(table: Table, seq_ends: Any = None, groups: Any = None) -> Layout:
         layout.labels, layout.order = labels, order
     else:
         num_rows = len(table.blocks[0])
-        layout = Layout(
-            "single",
-            np.array([num_rows], np.int64)
-            if seq_ends is None
-            else checked_ends(seq_ends, num_rows),
+        ends = (
+            np.array([num_rows], np.int64) if seq_ends is None else checked_ends(seq_ends, num_rows)
         )
+        layout = Layout("single", ends)
     layout.frames = table.frames
     return layout
 
@@ -125,13 +124,12 @@ def prepare_unobserved(
         return Sequences(Layout("single", np.array([num_steps], np.int64)), None, None, None)
     inputs = read_table(controls, argument, reader.control_columns, batched=batched)
     layout = lay_out(inputs)
-    layout.obs_names, layout.control_names = (
-        reader.obs_columns,
-        inputs.names or reader.control_columns,
-    )
+    layout.obs_names = reader.obs_columns
+    layout.control_names = inputs.names or reader.control_columns
     lengths = np.diff(layout.ends, prepend=0)
     if num_steps is not None and (lengths != num_steps).any():
         raise ValueError(
-            f"{argument} must have a row for each of the {num_steps} steps, got {lengths[lengths != num_steps][0]}"
+            f"{argument} must have a row for each of the {num_steps} steps, "
+            f"got {lengths[lengths != num_steps][0]}"
         )
     return Sequences(layout, None, inputs, None)

@@ -31,7 +31,7 @@ def checked_ends(seq_ends: Any, num_rows: int) -> Array:
 
 
 def group_rows(groups: Any, num_rows: int) -> tuple[Array, Array, Array | None]:
-    """The ends and labels of the groups, and the order that brings their rows together if needed."""
+    """The ends and labels of the groups, and any order needed to bring their rows together."""
     labels = np.asarray(groups, dtype=object if isinstance(groups, (list, tuple)) else None)
     require_shape(labels, "groups", (num_rows,))
     if labels.dtype == object:
@@ -65,7 +65,8 @@ def require_same_rows(table: Table, like: Table) -> None:
     if table.lengths is None and like.lengths is None:
         if len(table.blocks[0]) != len(like.blocks[0]):
             raise ValueError(
-                f"{name} must have a row for each of the {len(like.blocks[0])} in {other}, got {len(table.blocks[0])}"
+                f"{name} must have a row for each of the {len(like.blocks[0])} in {other}, "
+                f"got {len(table.blocks[0])}"
             )
     elif table.lengths is None or like.lengths is None or len(table.lengths) != len(like.lengths):
         counts = [
@@ -76,7 +77,8 @@ def require_same_rows(table: Table, like: Table) -> None:
     elif len(wrong := np.flatnonzero(table.lengths != like.lengths)):
         at = wrong[0]
         raise ValueError(
-            f"{name}[{at}] must have the {like.lengths[at]} rows of {other}[{at}], got {table.lengths[at]}"
+            f"{name}[{at}] must have the {like.lengths[at]} rows of {other}[{at}], "
+            f"got {table.lengths[at]}"
         )
     for ours, theirs in zip(table.frames or (), like.frames or (), strict=False):
         require_same_index(ours.to_native(), theirs.to_native(), name, other)
@@ -88,6 +90,7 @@ def require_same_index(ours: Any, theirs: Any, name: str, other: str) -> None:
         return
     at = next((row for row, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), 0)
     raise ValueError(
-        f"{name} and {other} must have the same index, but row {at} has {first[at]!r} and {second[at]!r}; "
+        f"{name} and {other} must have the same index, "
+        f"but row {at} has {first[at]!r} and {second[at]!r}; "
         "align them, or pass arrays to match rows by position"
     )

@@ -40,7 +40,8 @@ def _refuse_others(**arguments: Any) -> None:
     for name, value in arguments.items():
         if value is not None:
             raise ValueError(
-                f"{name} must be None with a bag, whose items are sequences or (obs, controls) pairs"
+                f"{name} must be None with a bag, whose items are sequences or (obs, "
+                "controls) pairs"
             )
 
 
@@ -82,7 +83,8 @@ class Cluster:
             self._partitions = read(Wanted(reader.num_lags, names[0], shapes[0].control_names))
             if len(widths := {shape[:2] for _, shape, _ in self.map(_describe)}) > 1:
                 raise ValueError(
-                    f"the sequences of obs must agree in their numbers of outputs and controls, got {widths}"
+                    "the sequences of obs must agree in their numbers of outputs and controls, "
+                    f"got {widths}"
                 )
 
     def map(self, function: Callable[..., T], *arguments: Any) -> list[T]:
@@ -132,10 +134,8 @@ def map_bag(
     _refuse_others(controls=controls, seq_ends=seq_ends, groups=groups)
     dask = require("dask", "dask")
     loaded = [dask.delayed(list)(partition) for partition in bag.to_delayed()]
-    counts, shared = (
-        [dask.delayed(len)(items) for items in loaded],
-        dask.delayed(model, traverse=False),
-    )
+    counts = [dask.delayed(len)(items) for items in loaded]
+    shared = dask.delayed(model, traverse=False)
     results = [
         dask.delayed(_map_items)(items, counts[:index], function, shared, history)
         for index, items in enumerate(loaded)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,7 @@ class Layout:
         if self.kind == "single" and self.frames is None:
             return rows
         bounds = [0, len(rows)] if self.kind == "single" else [0, *self.ends.tolist()]
-        pieces = [rows[start:end] for start, end in zip(bounds, bounds[1:], strict=False)]
+        pieces = [rows[start:end] for start, end in pairwise(bounds)]
         if self.frames is not None:
             pieces = [
                 frame_like(f, piece, names, index_of(f))

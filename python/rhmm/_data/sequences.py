@@ -40,7 +40,9 @@ class Sequences:
         """`history` is `(B, L, D)`."""
         self.layout, self.obs, self.controls, self.history = layout, obs, controls, history
         self.num_rows, self.num_sequences = int(layout.ends[-1]), len(layout.ends)
-        self.shape = Shape(obs and obs.width, controls and controls.width, layout.control_names)
+        num_outputs = None if obs is None else obs.width
+        num_controls = None if controls is None else controls.width
+        self.shape = Shape(num_outputs, num_controls, layout.control_names)
 
     @property
     def obs_names(self) -> Names:
@@ -72,12 +74,10 @@ class Sequences:
         """Another argument that has the layout of `obs`, as one array in our row order."""
         table = read_table(value, argument, batched=self.layout.kind != "single")
         lengths = None if self.layout.kind == "single" else np.diff(self.layout.ends, prepend=0)
-        require_same_rows(
-            table,
-            Table(
-                "obs", [np.empty((self.num_rows, 0))], lengths=lengths, frames=self.layout.frames
-            ),
+        like = Table(
+            "obs", [np.empty((self.num_rows, 0))], lengths=lengths, frames=self.layout.frames
         )
+        require_same_rows(table, like)
         rows = np.concatenate(table.for_core())
         return rows if self.layout.order is None else rows[self.layout.order]
 
@@ -111,10 +111,8 @@ class Sequences:
         )
         num_lags = max(num_lags, self.required_lags)
         new = Sequences(layout, obs, controls, self.lags(num_lags, starts) if num_lags else None)
-        new.known, new.required_lags = (
-            None if self.known is None else self.known[rows],
-            self.required_lags,
-        )
+        new.known = None if self.known is None else self.known[rows]
+        new.required_lags = self.required_lags
         return new
 
     def subsample(self, share: float, num_lags: int) -> Sequences:
@@ -129,9 +127,8 @@ class Sequences:
         starts, kept = np.unique(
             np.where(starts - first < length, first, starts), return_index=True
         )
-        return self.select(
-            starts, np.minimum(starts + length, self.layout.ends[sequence[kept]]), num_lags
-        )
+        ends = np.minimum(starts + length, self.layout.ends[sequence[kept]])
+        return self.select(starts, ends, num_lags)
 
 
 def take(table: Table, rows: Array) -> Array:
@@ -140,22 +137,16 @@ def take(table: Table, rows: Array) -> Array:
     firsts = np.cumsum([0, *map(len, table.blocks)])
     order = np.argsort(rows, kind="stable")
     pieces = np.split(rows[order], np.searchsorted(rows[order], firsts[1:-1]))
-    taken = np.concatenate(
-        [
-            block[piece - first]
-            for block, piece, first in zip(table.blocks, pieces, firsts, strict=False)
-        ]
-    )
+    blocks = zip(table.blocks, pieces, firsts, strict=False)
+    taken = np.concatenate([block[piece - first] for block, piece, first in blocks])
     return taken[np.argsort(order)]
 
 
 def concatenate(parts: list[Sequences]) -> Sequences:
     """The sequences of all parts, end to end."""
     first, offsets = parts[0], np.cumsum([0, *(part.num_rows for part in parts)])
-    layout = Layout(
-        "single",
-        np.concatenate([p.layout.ends + offset for p, offset in zip(parts, offsets, strict=False)]),
-    )
+    ends = [part.layout.ends + offset for part, offset in zip(parts, offsets, strict=False)]
+    layout = Layout("single", np.concatenate(ends))
     layout.obs_names, layout.control_names = first.layout.obs_names, first.layout.control_names
     obs, controls = (
         table

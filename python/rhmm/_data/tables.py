@@ -103,9 +103,8 @@ def _as_frame(value: Any) -> Any:
 
 def _read_frame(frame: Any, argument: str, wanted: Names) -> tuple[Array, Names]:
     if not hasattr(frame, "columns"):
-        return _with_nan(frame.to_numpy()), wanted or (
-            None if frame.name in (None, "") else (frame.name,)
-        )
+        own = None if frame.name in (None, "") else (frame.name,)
+        return _with_nan(frame.to_numpy()), wanted or own
     names = tuple(frame.columns)
     if wanted is not None and wanted != names:
         if absent := [name for name in wanted if name not in names]:
@@ -140,8 +139,9 @@ def read_array(value: Any, argument: str, wanted: Names = None) -> tuple[Array, 
 
 
 def _read_list(items: Any, argument: str, wanted: Names) -> Table:
-    blocks, frames, names = list(items), None, None
-    if set(map(type, blocks)) != {np.ndarray} or blocks[0].dtype == object:
+    blocks, names = list(items), None
+    frames: list[Any] | None = None
+    if set(map(type, blocks)) != {np.ndarray} or any(block.dtype.hasobject for block in blocks):
         frames = []
         for index, item in enumerate(items):
             blocks[index], own, frame = read_array(item, f"{argument}[{index}]", wanted or names)
@@ -158,9 +158,8 @@ def _read_list(items: Any, argument: str, wanted: Names) -> Table:
                 )
             blocks[index] = block.reshape(len(block), *tail)
     lengths = np.fromiter(map(len, blocks), np.int64, len(blocks))
-    if lengths.mean() * max(tail, default=1) < JOIN_BELOW_SIZE and not isinstance(
-        items[0], np.memmap
-    ):
+    is_small = lengths.mean() * max(tail, default=1) < JOIN_BELOW_SIZE
+    if is_small and not isinstance(items[0], np.memmap):
         blocks = [np.concatenate(blocks)]
     return Table(argument, blocks, "list", lengths, names, frames)
 
@@ -183,7 +182,8 @@ def read_table(value: Any, argument: str, wanted: Names = None, *, batched: bool
         )
     if array.ndim > 3 or array.size == 0:
         raise ValueError(
-            f"{argument} must be a non-empty (T,), (T, D) or (B, T, D) array, got shape {array.shape}"
+            f"{argument} must be a non-empty (T,), (T, D) or (B, T, D) array, "
+            f"got shape {array.shape}"
         )
     if array.ndim == 3 or (batched and array.ndim == 2 and frame is None):
         joinable = array.flags.c_contiguous or array[0].size < JOIN_BELOW_SIZE

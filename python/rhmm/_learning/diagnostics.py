@@ -23,14 +23,18 @@ def _states(flags: list[bool]) -> str:
     return ", ".join(f"state {state}" for state, flag in enumerate(flags) if flag)
 
 
+def require_evidence(num_observations: int) -> None:
+    if num_observations == 0:
+        raise ValueError(
+            "obs has no row that carries evidence: each lacks its outputs, a lag or a control"
+        )
+
+
 def warn_of_trouble(
     result: FitResult, health: list[tuple[float, bool, bool]], has_gaps: bool, atol: float | None
 ) -> None:
     model, evolution = result.model, result.evolution
-    if result.num_observations == 0:
-        raise ValueError(
-            "obs has no row that carries evidence: each lacks its outputs, a lag or a control"
-        )
+    require_evidence(result.num_observations)
     if has_gaps or (not model._is_native and result.num_observations < result._source.num_rows):
         for _, _, skipped in result._source.map(score, model):
             if skipped:
@@ -40,13 +44,15 @@ def warn_of_trouble(
         and (fell := np.diff(evolution) < -1e-8 * (1 + np.abs(evolution[1:]))).any()
     ):
         warn(
-            f"the objective fell at iteration {fell.argmax() + 1}; a hook that fits does not maximise it",
+            f"the objective fell at iteration {fell.argmax() + 1}; "
+            "a hook that fits does not maximise it",
             ConvergenceWarning,
         )
     elif atol is not None and not result.converged and result.num_iterations:
         gain = evolution[-1] - evolution[-2]
         warn(
-            f"EM stopped at max_iterations = {result.num_iterations}, still gaining {gain:.3g} an iteration",
+            f"EM stopped at max_iterations = {result.num_iterations}, "
+            f"still gaining {gain:.3g} an iteration",
             ConvergenceWarning,
         )
 
@@ -64,15 +70,13 @@ def warn_of_trouble(
     if found := [text.format(_states(flags)) for text, flags in problems.items() if any(flags)]:
         warn("; ".join(found), DegenerateStateWarning)
 
-    for regression, redundant in zip(
-        reversed(model._regressions()) if any(result._redundant) else (),
-        reversed(result._redundant),
-        strict=False,
-    ):
+    regressions = reversed(model._regressions()) if any(result._redundant) else ()
+    for regression, redundant in zip(regressions, reversed(result._redundant), strict=False):
         if redundant:
             names = regressor_names(model, regression)
             warn(
-                f"the other regressors of {type(regression).__name__} make these redundant, so their weights "
-                f"are left as they were: {', '.join(names[term] for term in redundant)}",
+                f"the other regressors of {type(regression).__name__} make these redundant, so "
+                "their weights are left as they were: "
+                f"{', '.join(names[term] for term in redundant)}",
                 CollinearityWarning,
             )

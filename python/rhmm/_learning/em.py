@@ -71,41 +71,38 @@ def iterate(
     names = (source.obs_names, source.shape.control_names)
 
     def to_python(model: Any) -> Any:
-        return (
-            guess._absorb(iter(model.parameters())) if isinstance(model, _core.Model) else model
-        )._named(*names)
+        if isinstance(model, _core.Model):
+            model = guess._absorb(iter(model.parameters()))
+        return model._named(*names)
 
     atol, max_iterations, accelerate, callback, progress = settings
-    relay = (
-        None
-        if callback is None
-        else lambda iteration, model, objective: callback(iteration, to_python(model), objective)
-    )
-    fitting = _core.Fitting(
-        atol, max_iterations, accelerate, relay, progress if progress.is_on else None
-    )
+
+    def relay(iteration: int, model: Any, objective: float) -> None:
+        assert callback is not None
+        callback(iteration, to_python(model), objective)
+
+    on_iteration = None if callback is None else relay
+    on_progress = progress if progress.is_on else None
+    fitting = _core.Fitting(atol, max_iterations, accelerate, on_iteration, on_progress)
     try:
         if isinstance(source, Cluster):
             if not guess._is_native:
                 raise TypeError(
-                    "a model with Python parts cannot be fitted on a bag: its hooks need all the rows in one place"
+                    "a model with Python parts cannot be fitted on a bag: "
+                    "its hooks need all the rows in one place"
                 )
-            units = (
-                reduce(_core.merge_units, source.map(_units))
-                if guess._emissions._families()
-                else []
-            )
+            units = reduce(_core.merge_units, source.map(_units)) if guess._families() else []
             outcome = fitting.remote(
                 guess._compile(source.shape),
                 lambda core: expect_all(source, to_python(core)),
                 units,
             )
         elif guess._is_native:
-            outcome = fitting.native(*guess._bind(source)[:2], search)
+            bound = guess._bind(source)
+            outcome = fitting.native(bound.core, bound.data, search)
         else:
-            outcome = fitting.hooked(
-                guess, HookedProblem(guess, source), len(guess._start(source, False)[0]), search
-            )
+            size = guess._count_states(source)
+            outcome = fitting.hooked(guess, HookedProblem(guess, source), size, search)
         model, statistics, log_likelihood, evolution, converged = outcome
         progress("EM", len(evolution) - 1, evolution[-1])
     finally:
@@ -113,10 +110,7 @@ def iterate(
     if isinstance(model, _core.Model):
         core = model
     else:
-        core, statistics = (
-            statistics.bound.core,
-            statistics.statistics.with_units(statistics.bound.data.units()),
-        )
+        core, statistics = statistics.bound.core, statistics.with_units()
     fitted = to_python(model) if len(evolution) > 1 or search else guess._named(*names)
     return Outcome(fitted, log_likelihood, np.array(evolution), converged, statistics, core)
 
@@ -130,11 +124,9 @@ def conclude(
 ) -> FitResult:
     """Warn of whatever went wrong, and put the states in `order`."""
     health = outcome.core.health(outcome.statistics)
-    model, health = (
-        (outcome.model, health)
-        if order is None
-        else (outcome.model.permute(order), [health[k] for k in order])
-    )
+    model = outcome.model
+    if order is not None:
+        model, health = model.permute(order), [health[k] for k in order]
     redundant = outcome.core.redundant_regressors(outcome.statistics)
     result = FitResult(
         model,

@@ -18,6 +18,7 @@ from .._models.hmm import HMM
 from .._parts.glm import GLMEmissions
 from .._parts.logit import LogitTransitions
 from .._parts.regression import column_list
+from .diagnostics import require_evidence
 from .em import Callback, Settings, conclude, iterate, read_settings, with_known_states
 from .progress import Mode
 from .result import FitResult
@@ -34,7 +35,8 @@ def refuse_slips(obs: Any, source: Sequences | Cluster) -> None:
     width = source.shape.num_outputs or 0
     if width > source.num_rows:
         raise ValueError(
-            f"obs has {width} outputs but only {source.num_rows} rows. Rows are steps: if it is transposed, pass obs.T; "
+            f"obs has {width} outputs but only {source.num_rows} rows. Rows are steps: "
+            "if it is transposed, pass obs.T; "
             "if each row is a sequence, pass obs[..., None]; if the shape is meant, pass a guess"
         )
     if (
@@ -44,7 +46,8 @@ def refuse_slips(obs: Any, source: Sequences | Cluster) -> None:
         and len(set(map(len, obs))) == 1
     ):
         raise ValueError(
-            f"obs is a list of {len(obs)} arrays of {len(obs[0])} numbers. If they are the rows of one sequence, "
+            f"obs is a list of {len(obs)} arrays of {len(obs[0])} numbers. "
+            "If they are the rows of one sequence, "
             "pass np.stack(obs); if they are short sequences, pass np.stack(obs)[..., None]"
         )
 
@@ -56,18 +59,15 @@ def _numbers(table: Table | None, num_rows: int) -> Array:
     rows = table.joined().reshape(num_rows, -1)
     if rows.dtype.kind in "biuf":
         return rows.astype(np.float64)
-    return (
-        np.unique(rows.astype(str), return_inverse=True)[1].reshape(rows.shape).astype(np.float64)
-    )
+    codes = np.unique(rows.astype(str), return_inverse=True)[1]
+    return codes.reshape(rows.shape).astype(np.float64)
 
 
 def _features(
     model: AbstractHMM, sample: Sequences, has_guess: bool, restarts: int | None, seed: Seed
 ) -> _core.Features:
-    obs, controls = (
-        _numbers(sample.obs, sample.num_rows),
-        _numbers(sample.controls, sample.num_rows),
-    )
+    obs = _numbers(sample.obs, sample.num_rows)
+    controls = _numbers(sample.controls, sample.num_rows)
     blocks, is_discrete = [obs], [bool(np.unique(column[:2000]).size <= 20) for column in obs.T]
     if (native := model._native_emissions) is not None and (families := native._families()):
         columns = np.split(obs, np.cumsum([family.num_outputs for family in families])[:-1], axis=1)
@@ -79,18 +79,14 @@ def _features(
         is_discrete = [
             f._is_discrete for f, block in zip(families, blocks, strict=True) for _ in block.T
         ]
-        controls = controls[
-            :, sorted({column for f in families for column in f._control_positions(sample.shape)})
-        ]
+        read = {column for f in families for column in f._control_positions(sample.shape)}
+        controls = controls[:, sorted(read)]
     outputs = np.concatenate(blocks, axis=1)
     history = sample.history if outputs.shape == obs.shape else None
-    data = Sequences(
-        sample.layout, Table("obs", [outputs]), Table("controls", [controls]), history
-    ).core()
+    rows = Sequences(sample.layout, Table("obs", [outputs]), Table("controls", [controls]), history)
     known = np.empty(0, np.int64) if sample.known is None else sample.known
-    return _core.Features(
-        data, model._emission_lags, is_discrete, known, has_guess, restarts, _checks.core_seed(seed)
-    )
+    data, lags, core_seed = rows.core(), model._emission_lags, _checks.core_seed(seed)
+    return _core.Features(data, lags, is_discrete, known, has_guess, restarts, core_seed)
 
 
 def _level_sums(sequences: Sequences, model: AbstractHMM) -> Array:
@@ -100,9 +96,8 @@ def _level_sums(sequences: Sequences, model: AbstractHMM) -> Array:
 
 def _ascending(model: AbstractHMM, source: Sequences | Cluster) -> Array:
     weights, sums = np.sum(source.map(_level_sums, model), axis=0).T
-    return np.argsort(
-        np.divide(sums, weights, out=np.full_like(sums, np.inf), where=weights > 0), kind="stable"
-    )
+    means = np.divide(sums, weights, out=np.full_like(sums, np.inf), where=weights > 0)
+    return np.argsort(means, kind="stable")
 
 
 def search_and_fit(
@@ -114,16 +109,14 @@ def search_and_fit(
     whole: Sequences | Cluster | None = None,
 ) -> FitResult:
     """`whole` is the data that `source` was cut from. It says only which categories exist."""
-    num_starts = (
-        None
-        if isinstance(restarts, str) and restarts == "auto"
-        else max(_checks.whole_number(restarts, "restarts", 0, MAX_RESTARTS), 1)
-    )
-    shape, size = (
-        source.shape,
+    num_starts = None
+    if not (isinstance(restarts, str) and restarts == "auto"):
+        num_starts = max(_checks.whole_number(restarts, "restarts", 0, MAX_RESTARTS), 1)
+    shape = source.shape
+    size = (
         _checks.whole_number(model.num_states, "num_states", 1)
         if model.num_states is not None
-        else 1,
+        else 1
     )
     num_terms = 1 + (shape.num_outputs or 0) * (1 + model.num_lags) + (shape.num_controls or 0)
     share = max(SEARCH_ROWS, ROWS_PER_TERM * size * num_terms) / source.num_rows
@@ -138,23 +131,17 @@ def search_and_fit(
             model, source, whole or source, np.where(np.isinf(rows), np.nan, rows)
         )
     # This also finds any bad value, while rows still have the numbers that the user knows.
-    if sum(count for _, count, _ in source.map(score, model)) == 0:
-        raise ValueError(
-            "obs has no row that carries evidence: each lacks its outputs, a lag or a control"
-        )
+    require_evidence(sum(count for _, count, _ in source.map(score, model)))
 
     search = _features(model, sample, has_guess, num_starts, seed)
     if sample is source:
         outcome = iterate(model, source, settings, search)
     else:
-        start = iterate(
-            model, sample, settings._replace(max_iterations=0, callback=None), search
-        ).model
-        outcome = iterate(
-            start._revived(model, 1 / sample.num_rows) if isinstance(start, HMM) else start,
-            source,
-            settings,
-        )
+        search_only = settings._replace(max_iterations=0, callback=None)
+        start = iterate(model, sample, search_only, search).model
+        if isinstance(start, HMM):
+            start = start._revived(model, 1 / sample.num_rows)
+        outcome = iterate(start, source, settings)
     if has_guess or getattr(source, "known", None) is not None:
         return conclude(outcome, model, source, settings)
     result = conclude(outcome, model, source, settings, _ascending(outcome.model, source))
@@ -179,26 +166,13 @@ def read_fit_data(
     if isinstance(model, AbstractHMM):
         return read_source(model, obs, controls, seq_ends, groups, history)
     # A frame's other columns need not hold numbers if the ones to read are all named.
-    named = (
-        None
-        if model.emission_columns is None
-        else column_list(model.emission_columns) + column_list(model.transition_columns)
-    )
-    wanted = (
-        tuple(dict.fromkeys(named))
-        if named
-        and all(isinstance(column, str) for column in named)
-        and not isinstance(controls, np.ndarray)
-        else None
-    )
-    source = read_source(
-        Wanted(_checks.whole_number(model.num_lags, "num_lags", 0), None, wanted),
-        obs,
-        controls,
-        seq_ends,
-        groups,
-        history,
-    )
+    wanted = None
+    if model.emission_columns is not None and not isinstance(controls, np.ndarray):
+        named = column_list(model.emission_columns) + column_list(model.transition_columns)
+        if named and all(isinstance(column, str) for column in named):
+            wanted = tuple(dict.fromkeys(named))
+    reader = Wanted(_checks.whole_number(model.num_lags, "num_lags", 0), None, wanted)
+    source = read_source(reader, obs, controls, seq_ends, groups, history)
     refuse_slips(obs, source)
     return source
 
@@ -214,6 +188,14 @@ def fit_settings(
     if isinstance(atol, str) and atol == "auto":
         atol = max(1e-8, 1e-10 * source.num_rows)
     return read_settings(atol, max_iterations, accelerate, callback, progress)
+
+
+def _refuse_description(description: Description, guess: AbstractHMM) -> None:
+    """A guess may go only with defaults, and with sizes that are its own."""
+    for name, value, default in zip(description._fields, description, Description(), strict=True):
+        is_redundant = name in ("num_states", "num_lags") and value == getattr(guess, name, None)
+        if not is_redundant and (type(value) is not type(default) or value != default):
+            raise ValueError(f"{name} describes a model, and so cannot go with guess")
 
 
 def fit(
@@ -291,23 +273,10 @@ def fit(
     model: AbstractHMM | Description = description
     if guess is not None:
         model = require_model(guess, "guess")
-        for name, value, default in zip(
-            description._fields, description, Description(), strict=True
-        ):
-            is_redundant = name in ("num_states", "num_lags") and value == getattr(
-                guess, name, None
-            )
-            if not is_redundant and (type(value) is not type(default) or value != default):
-                raise ValueError(f"{name} describes a model, and so cannot go with guess")
+        _refuse_description(description, guess)
     source = read_fit_data(model, obs, controls, seq_ends, groups, history)
     if known_states is not None:
-        source = with_known_states(
-            source, known_states, _checks.whole_number(model.num_states, "num_states", 1)
-        )
-    return search_and_fit(
-        model,
-        source,
-        fit_settings(source, atol, max_iterations, accelerate, callback, progress),
-        restarts,
-        seed,
-    )
+        size = _checks.whole_number(model.num_states, "num_states", 1)
+        source = with_known_states(source, known_states, size)
+    settings = fit_settings(source, atol, max_iterations, accelerate, callback, progress)
+    return search_and_fit(model, source, settings, restarts, seed)

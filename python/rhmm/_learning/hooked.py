@@ -33,10 +33,8 @@ class HookedProblem:
         return self._template._stepped(HookPosterior(labelled, soften=True))
 
     def decode(self, model: AbstractHMM) -> Array:
-        bound, states = (
-            model._bind(self._sequences, verify=False),
-            np.empty(self._sequences.num_rows, np.int64),
-        )
+        bound = model._bind(self._sequences, verify=False)
+        states = np.empty(self._sequences.num_rows, np.int64)
         bound.core.paths(bound.data, None, states, None)
         return states
 

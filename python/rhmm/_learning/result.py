@@ -54,19 +54,16 @@ class FitResult:
         """How many are free. None for a Python model that has no `num_parameters` attribute."""
         count: int | None = getattr(self._guess, "num_parameters", None)
         if count is not None and isinstance(self._guess, HMM):
-            for regression, terms in zip(
-                reversed(self._guess._regressions()), reversed(self._redundant), strict=False
-            ):
+            regressions = reversed(self._guess._regressions())
+            for regression, terms in zip(regressions, reversed(self._redundant), strict=False):
                 ids = regression._pack(regression._ids())[0][..., 1:][..., terms]
                 count -= len(np.unique(ids[ids >= 0]))
         return count
 
     def _criterion(self, penalty: float) -> float:
-        return (
-            math.nan
-            if self.num_parameters is None
-            else penalty * self.num_parameters - 2 * self.log_likelihood
-        )
+        if self.num_parameters is None:
+            return math.nan
+        return penalty * self.num_parameters - 2 * self.log_likelihood
 
     @property
     def aic(self) -> float:
@@ -77,5 +74,5 @@ class FitResult:
         return self._criterion(math.log(self.num_observations))
 
     def summary(self) -> Summary:
-        """Estimates, standard errors, durations and criteria. Print it, or show it in a notebook."""
+        """Estimates, standard errors, durations and criteria. Shows as text, or as HTML."""
         return summarize(self)

@@ -71,9 +71,8 @@ def _training_rows(sequences: Sequences | Cluster, validation: float, num_lags: 
         raise ValueError(
             f"validation must be a share between 0 and 1 that leaves data to fit, got {validation}"
         )
-    return sequences.select(
-        starts[:kept], ends[:kept] if len(ends) > 1 else np.array([kept]), num_lags
-    )
+    kept_ends = ends[:kept] if len(ends) > 1 else np.array([kept])
+    return sequences.select(starts[:kept], kept_ends, num_lags)
 
 
 def select(
@@ -137,9 +136,8 @@ def select(
         rows.append(row)
         fits.append(fit)
         caught.append(own)
-    best = int(
-        np.argmin([-row["heldout"] if criterion == "heldout" else row[criterion] for row in rows])
-    )
+    losses = [-row["heldout"] if criterion == "heldout" else row[criterion] for row in rows]
+    best = int(np.argmin(losses))
     # A candidate with too many states is expected to be odd; only the winner's troubles matter.
     for warning in caught[best]:
         warn(str(warning.message), warning.category)

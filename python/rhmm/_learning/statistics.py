@@ -58,7 +58,10 @@ class Statistics:
         return self if other == 0 else NotImplemented
 
     def __repr__(self) -> str:
-        return f"Statistics(log_likelihood={self.log_likelihood}, num_observations={self.num_observations})"
+        return (
+            f"Statistics(log_likelihood={self.log_likelihood}, "
+            f"num_observations={self.num_observations})"
+        )
 
 
 def _fingerprint(core: _core.Model) -> bytes:
@@ -96,13 +99,9 @@ def expected_statistics(
     groups: Any = None,
     history: Any = None,
 ) -> Statistics:
-    """The E-step. Add the results for any split of the sequences, and pass the sum to `maximize`."""
-    return reduce(
-        add,
-        read_source(require_model(model), obs, controls, seq_ends, groups, history).map(
-            _statistics, model
-        ),
-    )
+    """The E-step. Add the results for any split of the sequences, and `maximize` the sum."""
+    source = read_source(require_model(model), obs, controls, seq_ends, groups, history)
+    return reduce(add, source.map(_statistics, model))
 
 
 def maximize(model: Model, statistics: Statistics) -> Model:

@@ -52,17 +52,16 @@ class Description(NamedTuple):
 
 def _column_maxima(sequences: Sequences) -> Array:
     assert sequences.obs is not None
-    return np.asarray(
-        np.fmax.reduce([np.fmax.reduce(block, axis=0) for block in sequences.obs.for_core()]),
-        dtype=float,
-    )
+    maxima = [np.fmax.reduce(block, axis=0) for block in sequences.obs.for_core()]
+    return np.asarray(np.fmax.reduce(maxima), dtype=float)
 
 
 def _num_categories(source: Sequences | Cluster, column: int) -> int:
     largest = np.fmax.reduce([maxima[column] for maxima in source.map(_column_maxima)])
     if largest >= MAX_CATEGORIES:
         raise ValueError(
-            f"obs has the category {largest:g} in column {column}; categories must be numbered from 0 to {MAX_CATEGORIES - 1}"
+            f"obs has the category {largest:g} in column {column}; "
+            f"categories must be numbered from 0 to {MAX_CATEGORIES - 1}"
         )
     return int(np.fmax(largest, 1)) + 1
 
@@ -82,17 +81,19 @@ def _split_outputs(family: Any, width: int) -> list[tuple[Any, slice]]:
     return [(FAMILIES[name], slice(column, column + 1)) for column, name in enumerate(names)]
 
 
+def _covariance(variances: Array, form: str) -> Array:
+    if form == "spherical":
+        return np.asarray(variances.mean())
+    return np.diag(variances) if form == "full" else variances
+
+
 def _plain_arrays(
     kind: Any, width: int, num_rows: int, description: Description
 ) -> dict[str, Array]:
     """One state's parameters as they are when fixed: no level, unit spread."""
     arrays = {"biases": np.zeros(num_rows)}
     if issubclass(kind, GaussianEmissions):
-        arrays["covariances"] = {
-            "full": np.eye(width),
-            "diag": np.ones(width),
-            "spherical": np.array(1.0),
-        }[description.covariance]
+        arrays["covariances"] = _covariance(np.ones(width), description.covariance)
         if description.num_lags:
             arrays["lag_weights"] = np.zeros((width, width * description.num_lags))
         return arrays | ({"dofs": np.array(5.0)} if kind is StudentTEmissions else {})
@@ -108,14 +109,7 @@ def _typical_arrays(kind: Any, obs: Array, description: Description) -> dict[str
     centres = np.nanmedian(obs, axis=0)
     variances = np.nanmean((obs - centres) ** 2, axis=0)
     variances = np.where(variances > 0, np.clip(variances, 1e-290, 1e290), 1.0)
-    return {
-        "biases": centres,
-        "covariances": {
-            "full": np.diag(variances),
-            "diag": variances,
-            "spherical": variances.mean(),
-        }[description.covariance],
-    }
+    return {"biases": centres, "covariances": _covariance(variances, description.covariance)}
 
 
 def _constraints(
@@ -149,7 +143,8 @@ def _constraints(
                 for name in part._present(part._arrays())
             )
             raise ValueError(
-                f"{argument} names {key!r}, which is none of {[*names, *(shape.control_names or ())]}"
+                f"{argument} names {key!r}, "
+                f"which is none of {[*names, *(shape.control_names or ())]}"
             )
         for path, name, own in matches:
             masks[path][name] = masks[path][name] | own if name in masks[path] else own
@@ -167,9 +162,8 @@ def _columns(description: Description, shape: Shape) -> tuple[list[int], list[in
     )
     if description.emission_columns is None:
         return [column for column in range(shape.num_controls or 0) if column not in moving], moving
-    return column_positions(
-        column_list(description.emission_columns), shape, "emission_columns"
-    ), moving
+    emitting = column_list(description.emission_columns)
+    return column_positions(emitting, shape, "emission_columns"), moving
 
 
 def _weights(columns: list[int], shape: Shape, *leading: int) -> dict[str, Any]:
@@ -191,19 +185,18 @@ def _require_sound(description: Description, source: Sequences | Cluster) -> Non
     _checks.whole_number(description.num_states, "num_states", 1, MAX_STATES)
     if description.num_states > source.num_rows:
         raise ValueError(
-            f"num_states must be at most the number of rows, {source.num_rows}; got {description.num_states}"
+            f"num_states must be at most the number of rows, {source.num_rows}; "
+            f"got {description.num_states}"
         )
     _checks.one_of(description.covariance, "covariance", ["full", "diag", "spherical"])
     _checks.one_of(description.init, "init", ["auto", "stationary", "free"])
-    if _checks.nonnegative(description.stickiness, "stickiness") and column_list(
-        description.transition_columns
-    ):
+    stickiness = _checks.nonnegative(description.stickiness, "stickiness")
+    if stickiness and column_list(description.transition_columns):
         raise ValueError(
             "stickiness is a prior on a constant matrix, and cannot go with transition_columns"
         )
-    width = (source.shape.num_outputs or 0) * (1 + description.num_lags) + (
-        source.shape.num_controls or 0
-    )
+    shape = source.shape
+    width = (shape.num_outputs or 0) * (1 + description.num_lags) + (shape.num_controls or 0)
     if width > MAX_WIDTH:
         raise ValueError(
             f"outputs, lagged outputs and controls may number {MAX_WIDTH} together, got {width}"
@@ -225,10 +218,8 @@ def build_template(
         )
     split, typical = _split_outputs(description.family, obs.shape[1]), {}
     for index, (kind, columns) in enumerate(split):
-        path, width = (
-            f"emissions.{index}" if len(split) > 1 else "emissions",
-            columns.stop - columns.start,
-        )
+        path = f"emissions.{index}" if len(split) > 1 else "emissions"
+        width = columns.stop - columns.start
         num_rows = (
             _num_categories(whole, columns.start) if kind is glm.CategoricalEmissions else width
         )
@@ -241,7 +232,8 @@ def build_template(
             typical[path] = _typical_arrays(kind, obs[:, columns], description)
     if description.num_lags and not any(part._num_lagged for part in parts.values()):
         raise ValueError(
-            "num_lags needs a Gaussian or Student's t output; for other families, pass lagged outputs as controls"
+            "num_lags needs a Gaussian or Student's t output; "
+            "for other families, pass lagged outputs as controls"
         )
     is_wishart = isinstance(description.prior, MatrixNormalInverseWishart)
     if is_wishart and not any(isinstance(part, GaussianEmissions) for part in parts.values()):
@@ -267,20 +259,17 @@ def build_template(
         )
         parts[path] = type(part)(**arguments)
 
-    trans, families = (
-        parts.pop("trans", sticky),
-        [part for part in parts.values() if isinstance(part, Family)],
-    )
+    trans = parts.pop("trans", sticky)
+    families = [part for part in parts.values() if isinstance(part, Family)]
     is_stationary = description.init == "stationary" or (
         description.init == "auto" and source.num_sequences == 1
     )
+    has_init_prior = description.init == "auto" and not is_stationary
     return HMM(
         "stationary" if is_stationary else np.full(size, 1 / size),
         trans,
         families[0] if len(families) == 1 else IndependentEmissions(families),
         fixed=_plainest(fixed[""]),
-        init_prior=np.full(size, 1 + 1 / size)
-        if description.init == "auto" and not is_stationary
-        else None,
+        init_prior=np.full(size, 1 + 1 / size) if has_init_prior else None,
         trans_prior=1 + description.stickiness * np.eye(size) if description.stickiness else None,
     )

@@ -55,7 +55,7 @@ class AbstractHMM:
     _num_lagged_outputs = 0
 
     def initialization(self) -> Any:
-        """`(K,)`, the law of step 0. With a `controls` parameter, it gets each sequence's first row."""
+        """`(K,)`, the law of step 0. A `controls` parameter gets each sequence's first row."""
         raise NotImplementedError(f"{type(self).__name__} must define initialization()")
 
     def transition_matrix(self, controls: Any = None) -> Any:
@@ -135,14 +135,8 @@ class AbstractHMM:
         log_starts = (
             None if initial_state is None else self._certain_starts(initial_state, sequences)
         )
-        drawn = draw(
-            self,
-            sequences,
-            count if sequences.layout is layout else 1,
-            seed,
-            log_starts,
-            resumed=False,
-        )
+        each = count if sequences.layout is layout else 1
+        drawn = draw(self, sequences, each, seed, log_starts, resumed=False)
         states, outputs = (array.reshape(count, -1, *array.shape[2:]) for array in drawn)
         if count == 1:
             return Sample(
@@ -154,10 +148,8 @@ class AbstractHMM:
         return Sample(*(np.split(array, layout.ends[:-1], axis=1) for array in (states, outputs)))
 
     def _certain_starts(self, initial_state: Any, sequences: Sequences) -> Array:
-        size, states = (
-            len(self._start(sequences, False)[0]),
-            _checks.floats(initial_state, "initial_state"),
-        )
+        size = self._count_states(sequences)
+        states = _checks.floats(initial_state, "initial_state")
         _checks.require_shape(states, "initial_state", (), (sequences.num_sequences,))
         states = np.broadcast_to(
             _checks.state_path(states, "initial_state", 0, size), sequences.num_sequences
@@ -176,9 +168,8 @@ class AbstractHMM:
     ) -> Any:
         """`log p(states, obs)`: a float for one sequence, else `(B,)`."""
         sequences = prepare(self, obs, controls, seq_ends, groups, history)
-        bound = self._bind(
-            sequences.with_states(states, "states", 0, len(self._start(sequences, False)[0]))
-        )
+        size = self._count_states(sequences)
+        bound = self._bind(sequences.with_states(states, "states", 0, size))
         scores = bound.per_sequence()
         bound.warn_of_gaps(bound.core.log_likelihood(bound.data, scores)[2])
         return float(scores[0]) if sequences.layout.is_one_sequence and seq_ends is None else scores
@@ -188,6 +179,10 @@ class AbstractHMM:
     @property
     def _emission_lags(self) -> int:
         return self.num_lags
+
+    def _count_states(self, sequences: Sequences) -> int:
+        """Unlike `num_states`, it works where `initialization` needs controls."""
+        return len(self._start(sequences, False)[0])
 
     def _start(self, sequences: Sequences, verify: bool) -> Start:
         controls = hooks.controls_of(sequences) if hooks.takes(self.initialization) else None
@@ -205,7 +200,8 @@ class AbstractHMM:
         if laws.ndim == 2 and controls is not None and (missing := missing_rows(controls)).any():
             row = sequences.layout.starts[missing.argmax()]
             raise ValueError(
-                f"controls is missing at {sequences.layout.name_row(row)}, which initialization needs"
+                f"controls is missing at {sequences.layout.name_row(row)}, "
+                "which initialization needs"
             )
         laws = hooks.checked_laws(name, laws, ("K",), (sequences.num_sequences, "K"))
         rule = (np.ones(laws.shape[-1], dtype=bool), np.empty(0))
@@ -230,7 +226,8 @@ class AbstractHMM:
             missing[sequences.layout.starts] &= resumed
             if missing.any():
                 raise ValueError(
-                    f"controls is missing at {sequences.layout.name_row(int(missing.argmax()))}, which the move into it needs"
+                    f"controls is missing at {sequences.layout.name_row(int(missing.argmax()))}, "
+                    "which the move into it needs"
                 )
         laws = hooks.checked_laws(name, laws, (size, size), (sequences.num_rows, size, size))
         if laws.ndim == 3:
@@ -243,7 +240,8 @@ class AbstractHMM:
         )
         if size not in (None, len(laws)):
             raise ValueError(
-                f"obs_distributions must return {size} distributions, one for each state; got {len(laws)}"
+                f"obs_distributions must return {size} distributions, one for each state; "
+                f"got {len(laws)}"
             )
         return laws
 
@@ -254,12 +252,8 @@ class AbstractHMM:
             return [hooks.log_density(law, block.obs) for law in self._laws(block, size)]
 
         name = "the logpdf of obs_distributions"
-        return hooks.checked_densities(
-            name,
-            hooks.per_row(name, densities, block, vectorized=self.vectorized, verify=verify),
-            rows,
-            sequences,
-        )
+        table = hooks.per_row(name, densities, block, vectorized=self.vectorized, verify=verify)
+        return hooks.checked_densities(name, table, rows, sequences)
 
     def _densities(self, sequences: Sequences, size: int, verify: bool) -> Array:
         """`(T, K)`, NaN where a row carries no evidence."""
@@ -301,9 +295,8 @@ class AbstractHMM:
         init, rule, log_starts = self._start(sequences, verify)
         transitions, moves = self._moves(sequences, len(init), verify, resumed)
         native, data = self._native_emissions, self._core_data(sequences)
-        core = _core.Model(
-            init, rule, transitions, [] if native is None else native._compile(sequences.shape)
-        )
+        parts = [] if native is None else native._compile(sequences.shape)
+        core = _core.Model(init, rule, transitions, parts)
         if log_starts is not None:
             data = data.with_starts(log_starts, False)
         if moves is not None:
@@ -315,10 +308,10 @@ class AbstractHMM:
 
     def _stepped(self, posterior: HookPosterior) -> Self:
         """The result of `m_step` on a private copy."""
-        wants_lags = hooks.takes(self.m_step, "history")
-        block = hooks.whole_block(posterior.bound.sequences, self.num_lags if wants_lags else 0)
+        num_lags = self.num_lags if hooks.takes(self.m_step, "history") else 0
+        block = hooks.whole_block(posterior.bound.sequences, num_lags)
         updated = copy.deepcopy(self).m_step(
-            block.obs, posterior, block.controls, **block.lags(self.num_lags if wants_lags else 0)
+            block.obs, posterior, block.controls, **block.lags(num_lags)
         )
         if not isinstance(updated, AbstractHMM):
             raise TypeError(f"m_step must return the updated model, got {type(updated).__name__}")

@@ -27,7 +27,7 @@ class AutoregressiveEmissions(GaussianEmissions):
         weights: `(K, D, D*L)`, oldest lag first.
         biases: `(K, D)`. Zeros by default.
         covariances: `(K, D, D)`, `(K, D)` or `(K,)`. Identities by default.
-        emissions_distribution: A `LinearGaussian` on the lags for each state, in place of the arrays.
+        emissions_distribution: A `LinearGaussian` on the lags for each state, in place of arrays.
         emissions_distribution_prior: The prior.
         **options: The other keywords of `GaussianEmissions`.
     """
@@ -50,7 +50,8 @@ class AutoregressiveEmissions(GaussianEmissions):
         if emissions_distribution is not None:
             if not (weights is None and biases is None and covariances is None):
                 raise ValueError(
-                    "pass emissions_distribution or the arrays weights, biases and covariances, not both"
+                    "pass emissions_distribution or the arrays weights, biases and covariances, "
+                    "not both"
                 )
             if not all(isinstance(item, LinearGaussian) for item in emissions_distribution):
                 raise TypeError("emissions_distribution must be a list of LinearGaussian")
@@ -108,9 +109,8 @@ class AutoregressiveHMM(HMM):
 
     def emissions_distribution(self, state: int, controls: Any = None, history: Any = None) -> Any:
         """The law of the next output in `state`. `history` is zeros by default."""
-        return self.obs_distributions(controls, history)[
-            _checks.whole_number(state, "state", 0, self.num_states - 1)
-        ]
+        state = _checks.whole_number(state, "state", 0, self.num_states - 1)
+        return self.obs_distributions(controls, history)[state]
 
     def log_probability(
         self,
@@ -122,7 +122,7 @@ class AutoregressiveHMM(HMM):
         groups: Any = None,
         history: Any = None,
     ) -> Any:
-        """`log p(states, obs)`: a float for one sequence, else `(B,)`. `history` is zeros by default."""
+        """`log p(states, obs)`: a float, or `(B,)` for several. `history` is zeros by default."""
         if history is None and self.num_lags:
             history = np.zeros((self.num_lags, self.num_outputs or 1))
         return super().log_probability(
@@ -136,6 +136,16 @@ def _size(name: str, given: int | None, found: int | None, least: int) -> int:
     if given is not None and found not in (None, given):
         raise ValueError(f"{name} is {given}, but the arrays have {found}")
     return _checks.whole_number(found if given is None else given, name, least)
+
+
+def _stable_weights(size: int, lags: int, width: int, rng: np.random.Generator) -> Array:
+    """`(K, D, L, D)`. Scaled rotations whose scales sum to less than 1 cannot blow up."""
+    shares = rng.dirichlet(2.0 ** np.arange(1, lags + 1), size) if lags else np.empty((size, 0))
+    if width > 1:
+        rotations = np.linalg.qr(rng.standard_normal((size, lags, width, width)))[0]
+    else:
+        rotations = rng.uniform(-1, 1, (size, lags, 1, 1))
+    return np.asarray(0.9 * shares[..., None, None] * rotations).swapaxes(1, 2)
 
 
 class GaussianARHMM(AutoregressiveHMM):
@@ -174,33 +184,14 @@ class GaussianARHMM(AutoregressiveHMM):
             np.shape(array) for array in (emission_weights, emission_biases, emission_covariances)
         ]
         is_scalar = len(shapes[0]) in (1, 2) or len(shapes[1]) == 1
-        width = _size(
-            "num_emission_dims",
-            num_emission_dims,
-            1 if is_scalar else next((s[1] for s in shapes if len(s) > 1), None),
-            1,
-        )
-        lags = _size(
-            "num_lags", num_lags, int(np.prod(shapes[0][1:])) // width**2 if shapes[0] else None, 0
-        )
+        shown_width = 1 if is_scalar else next((s[1] for s in shapes if len(s) > 1), None)
+        width = _size("num_emission_dims", num_emission_dims, shown_width, 1)
+        shown_lags = int(np.prod(shapes[0][1:])) // width**2 if shapes[0] else None
+        lags = _size("num_lags", num_lags, shown_lags, 0)
         rng, axes = _checks.generator(seed), () if is_scalar else (width,)
         if emission_weights is None:
-            # Scaled rotations whose scales sum to less than 1 cannot blow up.
-            scales = (
-                0.9 * rng.dirichlet(2.0 ** np.arange(1, lags + 1), size)
-                if lags
-                else np.empty((size, 0))
-            )
-            rotations = (
-                np.linalg.qr(rng.standard_normal((size, lags, width, width)))[0]
-                if width > 1
-                else rng.uniform(-1, 1, (size, lags, 1, 1))
-            )
-            emission_weights = (
-                (scales[..., None, None] * rotations)
-                .swapaxes(1, 2)
-                .reshape(size, *axes, width * lags)
-            )
+            weights = _stable_weights(size, lags, width, rng)
+            emission_weights = weights.reshape(size, *axes, width * lags)
         if emission_biases is None:
             emission_biases = rng.standard_normal((size, *axes))
         if transition_matrix is None:

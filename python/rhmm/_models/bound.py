@@ -38,7 +38,8 @@ class Bound(NamedTuple):
             return None
         sequence, argument, column, lost, observed = gap
         return (
-            f"{lost} of the {observed} observed rows of {sequences.layout.name_sequence(sequence)} carry no evidence, "
+            f"{lost} of the {observed} observed rows of "
+            f"{sequences.layout.name_sequence(sequence)} carry no evidence, "
             f"mostly for gaps in {sequences.layout.name_column(argument, column)} of {argument}"
         )
 
@@ -82,18 +83,18 @@ class HookPosterior:
 
     def __init__(self, bound: Bound, *, soften: bool = False) -> None:
         self.bound, self.seq_ends = bound, bound.sequences.layout.ends.copy()
-        self.smoothed_probs, self.sequence_log_likelihoods = (
-            bound.per_row(bound.num_states),
-            bound.per_sequence(),
-        )
+        self.smoothed_probs = bound.per_row(bound.num_states)
+        self.sequence_log_likelihoods = bound.per_sequence()
         statistics = bound.core.smooth(
             bound.data, EVERYTHING, self.smoothed_probs, None, self.sequence_log_likelihoods
         )
         self.statistics = statistics.softened() if soften else statistics
-        self.initial_counts, self.transition_counts = (
-            self.statistics.starts,
-            bound.core.transition_counts(self.statistics),
-        )
+        self.initial_counts = self.statistics.starts
+        self.transition_counts = bound.core.transition_counts(self.statistics)
+
+    def with_units(self) -> _core.Statistics:
+        """The statistics, with the scale of the data that variance floors go by."""
+        return self.statistics.with_units(self.bound.data.units())
 
     @cached_property
     def pairwise_probs(self) -> Array:

@@ -96,15 +96,14 @@ def _verify(name: str, function: Callable[[Block], Any], block: Block, results: 
     """Refuse a hook that mixes rows up, as one written for a single row may do silently."""
     is_single = any(array is not None and array.dtype == np.float32 for array in block)
     tolerance = 1e-3 if is_single else 1e-6
-    for row in sorted(
-        {0, 1, len(results) // 2, len(results) - 1}
-        & set(range(len(results) if len(results) > 1 else 0))
-    ):
+    count = len(results)
+    for row in sorted({0, 1, count // 2, count - 1}) if count > 1 else ():
         alone = function(block.take(slice(row, row + 1)))
         if not np.allclose(alone[0], results[row], rtol=tolerance, atol=tolerance, equal_nan=True):
             raise ValueError(
                 f"{name} answers differently for a block of rows than for its row {row} alone. "
-                "Make it broadcast over the first axis, or set the class attribute vectorized = False"
+                "Make it broadcast over the first axis, "
+                "or set the class attribute vectorized = False"
             )
 
 

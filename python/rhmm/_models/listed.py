@@ -20,7 +20,8 @@ def require_emissions(items: tuple[Any, ...]) -> None:
     for state, item in enumerate(items):
         if not (hasattr(item, "logpdf") or hasattr(item, "logpmf")):
             raise TypeError(
-                f"emissions[{state}] must be a ControlledEmission or have logpdf or logpmf, got {type(item).__name__}"
+                f"emissions[{state}] must be a ControlledEmission or have logpdf or logpmf, "
+                f"got {type(item).__name__}"
             )
 
 
@@ -32,11 +33,9 @@ class BoundEmission:
     """A `ControlledEmission` at given controls, which makes it a distribution."""
 
     def __init__(self, emission: Any, block: Block) -> None:
-        self._emission, self._controls, self._lags = (
-            emission,
-            block.controls,
-            block.lags(emission.num_lags),
-        )
+        self._emission = emission
+        self._controls = block.controls
+        self._lags = block.lags(emission.num_lags)
 
     def logpdf(self, obs: Any) -> Any:
         return self._emission.logpdf(obs, self._controls, **self._lags)
@@ -65,10 +64,8 @@ def law(item: Any, block: Block) -> Any:
 def log_densities(
     item: Any, state: int, block: Block, rows: Any, sequences: Sequences, verify: bool
 ) -> Array:
-    name, vectorized = (
-        f"{type(item).__name__}.logpdf of state {state}",
-        getattr(item, "vectorized", True),
-    )
+    name = f"{type(item).__name__}.logpdf of state {state}"
+    vectorized = getattr(item, "vectorized", True)
     column = hooks.per_row(
         name,
         lambda own: [hooks.log_density(law(item, own), own.obs)],
@@ -100,6 +97,7 @@ def fitted(item: Any, block: Block, weights: Array) -> Any:
     )
     if not isinstance(updated, ControlledEmission):
         raise TypeError(
-            f"{type(item).__name__}.fit must return the updated emission, got {type(updated).__name__}"
+            f"{type(item).__name__}.fit must return the updated emission, "
+            f"got {type(updated).__name__}"
         )
     return updated

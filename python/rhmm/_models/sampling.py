@@ -95,7 +95,8 @@ def _draw_in_order(
             outputs = _draw_by_state(model, states[:, row], block, rng)
             if outputs.size != history[:, 0].size:
                 raise ValueError(
-                    f"history must have shape (L, D) for the D = {outputs[0].size} outputs that the hooks draw; "
+                    "history must have shape (L, "
+                    f"D) for the D = {outputs[0].size} outputs that the hooks draw; "
                     "pass it, or set the attribute num_outputs"
                 )
             history = np.concatenate([history[:, 1:], outputs.reshape(count, 1, -1)], axis=1)

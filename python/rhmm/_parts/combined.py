@@ -28,11 +28,13 @@ class IndependentEmissions(Emissions):
         for index, part in enumerate(self.parts):
             if not isinstance(part, Family) or overrides(type(part), *HOOKS):
                 raise TypeError(
-                    f"parts[{index}] must be emissions of one built-in family, got {type(part).__name__}"
+                    f"parts[{index}] must be emissions of one built-in family, "
+                    f"got {type(part).__name__}"
                 )
             if part.num_states != self.num_states:
                 raise ValueError(
-                    f"parts[{index}] must have {self.num_states} states like parts[0], got {part.num_states}"
+                    f"parts[{index}] must have {self.num_states} states like parts[0], "
+                    f"got {part.num_states}"
                 )
 
     def __getitem__(self, index: int) -> Family:

@@ -40,7 +40,8 @@ def read_constraint(
     for name in masks:
         if name not in shapes:
             raise ValueError(
-                f"{argument} names {name!r}, but the parameters here are {', '.join(shapes) or 'none'}"
+                f"{argument} names {name!r}, "
+                f"but the parameters here are {', '.join(shapes) or 'none'}"
             )
     if not isinstance(constraint, Mapping):
         return tuple(masks)

@@ -87,18 +87,15 @@ class Distribution:
         rows = array.reshape(-1, width)
         count = len(rows) if self._count in (None, 1) else self._count or 1
         _checks.require_shape(rows, "obs", *dict.fromkeys([(count, width), (1, width)]))
-        logs = self._emissions._log_likelihoods(
-            self._rows(count, np.broadcast_to(rows, (count, width)))
-        )[:, self._state]
+        sequences = self._rows(count, np.broadcast_to(rows, (count, width)))
+        logs = self._emissions._log_likelihoods(sequences)[:, self._state]
         return float(logs[0]) if is_row and not self._count else logs
 
     def sample(self, rng: Seed = None) -> Any:
         """One draw, shaped like the mean."""
         rows = self._rows(self._count or 1)
         data = rows.core().with_starts(np.where(self._certain(rows.num_rows), 0.0, -np.inf), False)
-        states, outputs = (
-            np.empty(rows.num_rows, np.int64),
-            np.empty((rows.num_rows, self._emissions.num_outputs)),
-        )
+        states = np.empty(rows.num_rows, np.int64)
+        outputs = np.empty((rows.num_rows, self._emissions.num_outputs))
         self._emissions._alone(rows.shape).sample(data, _checks.core_seed(rng), states, outputs)
         return self._emissions._shaped(outputs if self._count else outputs[0])[()]

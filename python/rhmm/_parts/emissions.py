@@ -12,6 +12,7 @@ from .._data.arguments import Wanted, prepare
 from .._data.sequences import Sequences, Shape
 from .distribution import Distribution
 from .frozen import Frozen
+from .probabilities import even_start
 from .regression import Regression
 
 if TYPE_CHECKING:
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
 def require_outputs(shape: Shape | None, num_outputs: int) -> None:
     if shape and shape.num_outputs not in (None, num_outputs):
         raise ValueError(
-            f"obs must have {num_outputs} column{'s' * (num_outputs > 1)}, one for each output of the model; "
+            f"obs must have {num_outputs} column{'s' * (num_outputs > 1)}, "
+            "one for each output of the model; "
             f"got {shape.num_outputs}. One sequence is (T, D), and a batch is (B, T, D)"
         )
 
@@ -68,12 +70,9 @@ class Emissions(Frozen):
 
     def _alone(self, shape: Shape) -> _core.Model:
         """A core model for work in which the chain plays no role."""
-        even, rule = (
-            np.full(self.num_states, 1 / self.num_states),
-            (np.ones(self.num_states, bool), np.empty(0)),
-        )
+        start = even_start(self.num_states)
         return self._cached(
-            shape, lambda: _core.Model(even, rule, _core.Transitions.given(), self._compile(shape))
+            shape, lambda: _core.Model(*start, _core.Transitions.given(), self._compile(shape))
         )
 
     def _core_data(self, sequences: Sequences) -> _core.Data:
@@ -103,9 +102,8 @@ class Emissions(Frozen):
             np.isfinite(weights) & (weights >= 0), weights, "weights", "finite and at least 0"
         )
         core, data = self._alone(sequences.shape), self._core_data(sequences)
-        statistics = core.expect_given_weights(data.with_table("posterior", [weights])).with_units(
-            data.units()
-        )
+        statistics = core.expect_given_weights(data.with_table("posterior", [weights]))
+        statistics = statistics.with_units(data.units())
         return self._absorb_parts(iter(core.maximize(statistics).parameters()[2:]))
 
     def distribution(self, state: int, controls: Any = None, history: Any = None) -> Distribution:

@@ -21,11 +21,13 @@ def is_built_in(kind: type) -> bool:
 
 
 @cache
+def _user_attributes(kind: type) -> frozenset[str]:
+    return frozenset(name for base in kind.__mro__ if not is_built_in(base) for name in vars(base))
+
+
 def overrides(kind: type, *methods: str) -> bool:
     """Whether a user's class supplies one of these methods."""
-    return any(
-        method in vars(base) for base in kind.__mro__ if not is_built_in(base) for method in methods
-    )
+    return not _user_attributes(kind).isdisjoint(methods)
 
 
 def _freeze(value: Any) -> None:
@@ -47,6 +49,8 @@ def _summarize(value: Any) -> str:
 
 class Frozen:
     """Built-in classes refuse assignment. A user's subclass may keep attributes of its own."""
+
+    _cache: dict[Any, Any]
 
     def _set(self, **attributes: Any) -> None:
         _freeze(attributes)
@@ -70,7 +74,7 @@ class Frozen:
         self._set(**state)
 
     def _cached(self, key: Any, compute: Callable[[], T]) -> T:
-        known: dict[Any, T] = vars(self)["_cache"]
+        known: dict[Any, T] = self._cache
         if key not in known:
             known[key] = compute()
         return known[key]
@@ -92,7 +96,8 @@ class Frozen:
             for name, value in self._arguments().items()
             if value is not None and name[0] != "_" and not (isinstance(value, tuple) and not value)
         }
-        return f"{type(self).__name__}({', '.join(f'{name}={_summarize(value)}' for name, value in given.items())})"
+        shown = ", ".join(f"{name}={_summarize(value)}" for name, value in given.items())
+        return f"{type(self).__name__}({shown})"
 
 
 class Component(Frozen):
@@ -102,7 +107,7 @@ class Component(Frozen):
         raise NotImplementedError
 
     def _ids(self) -> dict[str, Array]:
-        """For each entry, a number that is equal where entries are shared, and -1 if it is fixed."""
+        """For each entry, a number that shared entries have in common, or -1 if it is fixed."""
         raise NotImplementedError
 
     def _pack(self, arrays: dict[str, Array]) -> list[Array]:

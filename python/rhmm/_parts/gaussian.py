@@ -65,15 +65,14 @@ class GaussianEmissions(Family):
         columns: Any,
         factors: Array | None,
     ) -> None:
-        biases, covariances = (
-            _checks.floats(biases, "biases"),
-            _checks.floats(covariances, "covariances"),
-        )
+        biases = _checks.floats(biases, "biases")
+        covariances = _checks.floats(covariances, "covariances")
         _checks.require_shape(biases, "biases", ("K",), ("K", "D"))
         self._set_coefficients(biases, control_weights, lag_weights, columns)
         if self._num_lagged % self.num_outputs:
             raise ValueError(
-                f"{self._lag_name} must have a multiple of D = {self.num_outputs} columns, got {self._num_lagged}"
+                f"{self._lag_name} must have a multiple of D = {self.num_outputs} columns, "
+                f"got {self._num_lagged}"
             )
         full = (*biases.shape, *biases.shape[1:])
         _checks.require_shape(
@@ -121,12 +120,10 @@ class GaussianEmissions(Family):
         return ids
 
     def _permuted(self, order: Array) -> Self:
-        has_states = isinstance(self.prior, MatrixNormalInverseWishart)
-        return (
-            super()
-            ._permuted(order)
-            ._replace(prior=self.prior._permuted(order) if has_states else self.prior)
-        )
+        permuted = super()._permuted(order)
+        if isinstance(self.prior, MatrixNormalInverseWishart):
+            return permuted._replace(prior=self.prior._permuted(order))
+        return permuted
 
     def _compile_part(self, shape: Shape | None, outputs: tuple[int, int]) -> _core.Part:
         coefficients, (covariances, _, *dofs) = self._compile_regression(shape, outputs)

@@ -43,7 +43,8 @@ class GLMEmissions(Family):
     ) -> None:
         if set(second) != set(self._extras):
             raise TypeError(
-                f"{type(self).__name__} takes no argument {', '.join(set(second) - set(self._extras))}"
+                f"{type(self).__name__} takes no argument "
+                f"{', '.join(set(second) - set(self._extras))}"
             )
         self._set_coefficients(self._read_biases(biases), control_weights, None, columns)
         self._set(
@@ -146,7 +147,7 @@ class GammaEmissions(GLMEmissions):
 
 
 class BernoulliEmissions(GLMEmissions):
-    """0 or 1, with `P(y = 1) = sigmoid(eta)`. `biases` is `(K, D)`, or `(K,)` for a scalar output."""
+    """0 or 1, with `P(y = 1) = sigmoid(eta)`. `biases` is `(K, D)`, or `(K,)` for a scalar."""
 
     _family, _is_discrete, _certain_biases = "bernoulli", True, (-np.inf, np.inf)
 

@@ -51,11 +51,11 @@ class LogitTransitions(Regression):
             columns,
             ((size, "M"),),
         )
-        if self._by_destination and "control_weights" in (
-            [shared] if isinstance(shared, str) else shared
-        ):
+        shared_names = [shared] if isinstance(shared, str) else shared
+        if self._by_destination and "control_weights" in shared_names:
             raise ValueError(
-                "shared names 'control_weights', but (K, M) weights are the same for every origin already"
+                "shared names 'control_weights', but (K, "
+                "M) weights are the same for every origin already"
             )
         self._set_constraints(fixed, shared, prior)
 
@@ -77,11 +77,9 @@ class LogitTransitions(Regression):
         return super()._masks(name, shape)
 
     def _reorder(self, name: str, array: Array, order: Array) -> Array:
-        return (
-            array[order]
-            if name == "control_weights" and self._by_destination
-            else array[order][:, order]
-        )
+        if name == "control_weights" and self._by_destination:
+            return array[order]
+        return array[order][:, order]
 
     def _rebased(self) -> LogitTransitions:
         """The same transitions, with zeros for the first destination."""
@@ -92,7 +90,8 @@ class LogitTransitions(Regression):
     def _num_lags(self, num_outputs: int) -> int:
         if self._num_lagged % num_outputs:
             raise ValueError(
-                f"trans.lag_weights must have a multiple of D = {num_outputs} columns, got {self._num_lagged}"
+                f"trans.lag_weights must have a multiple of D = {num_outputs} columns, "
+                f"got {self._num_lagged}"
             )
         return self._num_lagged // num_outputs
 

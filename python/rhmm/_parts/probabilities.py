@@ -15,6 +15,11 @@ def is_sparse(value: Any) -> bool:
     return hasattr(value, "tocsr")
 
 
+def even_start(size: int) -> tuple[Array, tuple[Array, Array]]:
+    """A uniform law of step 0 that is held fixed, for work in which it plays no role."""
+    return np.full(size, 1 / size), (np.ones(size, dtype=bool), np.empty(0))
+
+
 def _read_sparse(matrix: Any, name: str) -> tuple[Array, Array]:
     """The flat positions and the values of the non-zeros."""
     _checks.require_shape(matrix, name, (matrix.shape[0],) * 2)
@@ -24,7 +29,8 @@ def _read_sparse(matrix: Any, name: str) -> tuple[Array, Array]:
     values, rows = _checks.floats(entries.data, name, finite=False), entries.row.astype(np.int64)
     if len(bad := np.flatnonzero(~(values >= 0))):
         raise ValueError(
-            f"{name}[{rows[bad[0]]}, {entries.col[bad[0]]}] must be a probability, got {values[bad[0]]}"
+            f"{name}[{rows[bad[0]]}, {entries.col[bad[0]]}] must be a probability, "
+            f"got {values[bad[0]]}"
         )
     sums = np.bincount(rows, values, matrix.shape[0])
     values /= _checks.divisors(sums, np.bincount(rows, minlength=1).max(), name)[rows]

@@ -96,7 +96,8 @@ class Regression(Component):
         )
         if columns is not None and len(columns) != self._num_controls:
             raise ValueError(
-                f"columns must name one column for each of the {self._num_controls} control_weights, got {len(columns)}"
+                f"columns must name one column for each of the {self._num_controls} "
+                f"control_weights, got {len(columns)}"
             )
 
     def _set_constraints(self, fixed: Constraint, shared: Constraint, prior: Any) -> None:
@@ -165,9 +166,8 @@ class Regression(Component):
             and shape[: self.biases.ndim] == self.biases.shape
         ):
             # An infinite bias is a certainty that no weight can move.
-            fixed = fixed | np.isinf(self.biases).reshape(
-                self.biases.shape + (1,) * (len(shape) - self.biases.ndim)
-            )
+            extra_axes = (1,) * (len(shape) - self.biases.ndim)
+            fixed = fixed | np.isinf(self.biases).reshape(self.biases.shape + extra_axes)
         return fixed, mask_of(self.shared, name, shape)
 
     def _ids(self) -> dict[str, Array]:
@@ -190,13 +190,15 @@ class Regression(Component):
             return list(range(self._num_controls))
         if shape.num_controls is None:
             raise ValueError(
-                f"controls are missing, but {type(self).__name__} reads {self._num_controls} of them"
+                f"controls are missing, but {type(self).__name__} "
+                f"reads {self._num_controls} of them"
             )
         if self.columns is not None:
             return column_positions(self.columns, shape, "columns")
         if shape.num_controls != self._num_controls:
             raise ValueError(
-                f"controls must have {self._num_controls} columns, one for each of the control_weights; got {shape.num_controls}"
+                f"controls must have {self._num_controls} columns, "
+                f"one for each of the control_weights; got {shape.num_controls}"
             )
         return list(range(self._num_controls))
 
@@ -204,10 +206,8 @@ class Regression(Component):
         self, shape: Shape | None, outputs: tuple[int, int]
     ) -> tuple[_core.Coefficients, list[tuple[Array, Array]]]:
         """The coefficients, and the values and ids of each extra parameter."""
-        values, ids = (
-            self._pack(self._arrays()),
-            [ids.astype(np.int64) for ids in self._pack(self._ids())],
-        )
+        values = self._pack(self._arrays())
+        ids = [ids.astype(np.int64) for ids in self._pack(self._ids())]
         num_lags = self._num_lagged and self._num_lagged // (outputs[1] - outputs[0])
         ridge = self.prior if isinstance(self.prior, float) else 0.0
         coefficients = _core.Coefficients(
@@ -220,11 +220,9 @@ class Regression(Component):
 
     def _permuted(self, order: Array) -> Self:
         def reordered(arrays: Any) -> Any:
-            return (
-                {name: self._reorder(name, array, order) for name, array in arrays.items()}
-                if isinstance(arrays, dict)
-                else arrays
-            )
+            if not isinstance(arrays, dict):
+                return arrays
+            return {name: self._reorder(name, array, order) for name, array in arrays.items()}
 
         return self._replace(
             **reordered(self._arrays()), fixed=reordered(self.fixed), shared=reordered(self.shared)

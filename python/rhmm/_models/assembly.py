@@ -1,0 +1,87 @@
+"""The parts that an `HMM` holds, and their parameters in the core's order."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._checks import Array
+from .._parts.constraints import Checked
+from .._parts.emissions import Emissions, Family
+from .._parts.frozen import Component, Frozen
+from .._parts.logit import LogitTransitions
+from .._parts.probabilities import Probabilities
+from . import listed
+from .abstract import AbstractHMM
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class Assembly(Frozen, AbstractHMM):
+    """An initial law, transitions and emissions."""
+
+    num_outputs: int | None
+    _own_emission_lags: int
+    fixed: Checked
+    init_prior: Array | None
+    trans_prior: Array | None
+    # None if the start is stationary.
+    _init: Probabilities | None
+    _trans: Probabilities | LogitTransitions
+    _emissions: Emissions | tuple[Any, ...]
+
+    def _set_lags(self) -> None:
+        emissions, logit = self._emissions, self._trans
+        if isinstance(emissions, tuple):
+            width = max((getattr(item, "num_outputs", 0) for item in emissions), default=0)
+            lags = max(map(listed.num_lags, emissions))
+        else:
+            width, lags = emissions.num_outputs, emissions.num_lags
+        self._set(num_outputs=width or None, num_lags=lags, _own_emission_lags=lags)
+        if isinstance(logit, LogitTransitions) and logit._num_lagged:
+            if isinstance(emissions, Emissions) and not emissions._families():
+                raise ValueError(
+                    "trans.lag_weights needs outputs, "
+                    "but PrecomputedEmissions has only their log-likelihoods"
+                )
+            self._set(
+                num_lags=max(lags, logit._num_lags(width or 1)), _num_lagged_outputs=width or 1
+            )
+
+    def _families(self) -> list[Family]:
+        return [] if isinstance(self._emissions, tuple) else self._emissions._families()
+
+    def _regressions(self) -> list[Any]:
+        return [
+            *self._families(),
+            *([self._trans] if isinstance(self._trans, LogitTransitions) else []),
+        ]
+
+    def _components(self) -> list[Component]:
+        return [*([self._init] if self._init else []), self._trans, *self._families()]
+
+    def _paths(self, arrays: list[dict[str, Array]]) -> dict[str, Any]:
+        """Arrays for each component, by the attribute paths that users see."""
+        shown = [
+            component._present(own)
+            for component, own in zip(self._components(), arrays, strict=True)
+        ]
+        paths = shown.pop(0) if self._init else {}
+        prefix = "trans." if isinstance(self._trans, LogitTransitions) else ""
+        paths |= {prefix + name: array for name, array in shown.pop(0).items()}
+        if not isinstance(self._emissions, tuple):
+            paths |= {
+                f"emissions.{name}": array for name, array in self._emissions._paths(shown).items()
+            }
+        return paths
+
+    def _revived(self, template: Any, share: float) -> Self:
+        """Mixed with a little of the template's chain, for moves that a subsample never showed."""
+        mixed = {}
+        for name, own in (("_init", self._init), ("_trans", self._trans)):
+            if isinstance(own, Probabilities):
+                blend = own.values + share * (getattr(template, name).values - own.values)
+                mixed[name] = own._replace(values=np.where(own.fixed, own.values, blend))
+        return self._replace(**mixed)
