@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -112,7 +110,9 @@ def save(model: AbstractHMM, path: str | os.PathLike[str]) -> None:
 
     The file appears whole or not at all, and an earlier one survives a failure.
     """
+    import json
     import zipfile
+    from pathlib import Path
 
     if not isinstance(model, AbstractHMM):
         raise TypeError(
@@ -145,6 +145,7 @@ def save(model: AbstractHMM, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that `save` wrote. No code in the file is ever run."""
     import io
+    import json
     import zipfile
     import zlib
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from .chain import expected_durations
 from .labels import output_names, regressor_names
 from .report import Report, Section, number
 from .uncertainty import Uncertainty
-
-Summary: TypeAlias = Report
 
 # Beyond these a summary leaves out the standard errors, and then the estimates.
 MAX_WORK = 5e8
@@ -168,7 +166,7 @@ def _start(model: Any) -> str:
     return "free" if model.init_prior is None else "estimated, with a prior"
 
 
-def summarize(result: Any) -> Summary:
+def summarize(result: Any) -> Report:
     model, occupancy, notes = result.model, np.array(result._occupancy), list[str]()
     facts = {
         "Outputs": ", ".join(map(str, model.obs_columns or ())) or None,

@@ -6,13 +6,15 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._analysis.summary import Summary, summarize
 from .._checks import Array
 from .._models.hmm import HMM
+
+if TYPE_CHECKING:
+    from .._analysis.report import Report
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +75,8 @@ class FitResult:
     def bic(self) -> float:
         return self._criterion(math.log(self.num_observations))
 
-    def summary(self) -> Summary:
+    def summary(self) -> Report:
         """Estimates, standard errors, durations and criteria. Shows as text, or as HTML."""
+        from .._analysis.summary import summarize  # keeps `import rhmm` quick
+
         return summarize(self)

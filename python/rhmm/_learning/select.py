@@ -5,12 +5,11 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from .. import _checks
-from .._analysis.report import Report, Section, number
 from .._data.cluster import Cluster
 from .._data.sequences import Sequences
 from .._errors import warn
@@ -20,6 +19,9 @@ from .em import with_known_states
 from .fit import fit_settings, read_fit_data, search_and_fit
 from .result import FitResult
 from .template import Description
+
+if TYPE_CHECKING:
+    from .._analysis.report import Report
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,6 +48,8 @@ class Selection:
         return iter(self.rows)
 
     def _report(self) -> Report:
+        from .._analysis.report import Report, Section, number  # keeps `import rhmm` quick
+
         cells = [
             ["best" if fit is self.best else "", *(number(value, 2) for value in row.values())]
             for row, fit in zip(self.rows, self.fits, strict=True)

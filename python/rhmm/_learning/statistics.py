@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -65,6 +64,8 @@ class Statistics:
 
 
 def _fingerprint(core: _core.Model) -> bytes:
+    import hashlib  # slow to import, and seldom needed
+
     digest = hashlib.sha1(usedforsecurity=False)
     for array in core.parameters():
         digest.update(len(array).to_bytes(8, "little") + array.tobytes())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -111,6 +112,16 @@ class LinearGaussian(Frozen, ControlledEmission):
 
     def logpdf(self, obs: Any, controls: Any) -> Any:
         return self._alone().distribution(0, controls).logpdf(obs)
+
+    def cdf(self, obs: Any, controls: Any) -> Any:
+        """Each output's own distribution function."""
+        deviations = np.sqrt(np.diagonal(np.atleast_2d(self.covariance)))
+        outputs = np.asarray(obs, dtype=float)
+        means = np.reshape(self.mean(controls), (-1, len(deviations)))
+        gaps = outputs.reshape(-1, len(deviations)) - means
+        erfc = np.vectorize(math.erfc, otypes=[float])
+        below = erfc(-gaps / (deviations * math.sqrt(2))) / 2
+        return below.reshape(outputs.shape) if below.size == outputs.size else below
 
     def sample(self, rng: np.random.Generator, controls: Any) -> Any:
         return self._alone().distribution(0, controls).sample(rng)
