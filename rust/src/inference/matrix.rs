@@ -64,13 +64,9 @@ impl Lists {
 
 /// Each origin's entries, with neighbouring states in one vector.
 pub(super) struct ByRows {
-    /// In vectors: a multiple of `TILE`.
+    /// In vectors.
     pub width: usize,
     pub rows: Vec<Lanes>,
-}
-
-impl ByRows {
-    pub const TILE: usize = 4;
 }
 
 pub struct Matrix {
@@ -153,7 +149,7 @@ impl Matrix {
 
     pub(super) fn by_rows(&self, form: Form, direction: Direction) -> &ByRows {
         self.by_rows[form as usize][direction as usize].get_or_init(|| {
-            let width = self.num_states().div_ceil(LANES).next_multiple_of(ByRows::TILE);
+            let width = self.num_states().div_ceil(LANES);
             let mut rows = vec![Lanes::ZERO; self.num_states() * width];
             let flat: &mut [f64] = bytemuck::cast_slice_mut(&mut rows);
             self.oriented(form, direction)

@@ -8,6 +8,8 @@ use crate::simd::*;
 const LEAST_PRUNED: usize = 20;
 /// After a step with too many likely states, this many pass before the next look.
 const PRUNING_PAUSE: usize = 15;
+/// The origins whose rows are streamed together.
+const BATCH: usize = 4;
 
 enum Layout<'a, Cell> {
     Tiled(&'a Panels, &'a Matrix),
@@ -143,12 +145,13 @@ fn pruned<S: Simd, W: Weight<S>>(
         count += lanes.count_ones() as usize;
     }
     // In eighths of the cost of a full product's row, which max-plus doubles.
-    if 3 * count + 64 > size * if W::FORM == Form::Best { 14 } else { 7 } {
+    if 4 * count + 96 > size * if W::FORM == Form::Best { 14 } else { 7 } {
         return false;
     }
 
     let ByRows { width, rows } = matrix.by_rows(W::FORM, direction);
-    let (mut terms, mut results) = (scratch::<[f64; 2]>(size + 1), scratch::<Lanes>(LANES * width));
+    let (mut terms, mut results) =
+        (scratch::<[f64; 2]>(size + BATCH), scratch::<Lanes>(LANES * width));
     let (terms, likely) = (&mut *terms, &*likely);
     for lane in lanes_of(live) {
         let mut len = 0;
@@ -156,19 +159,22 @@ fn pruned<S: Simd, W: Weight<S>>(
             terms[len] = [W::lane(cell, lane)[0], f64::from_bits((origin * width) as u64)];
             len += usize::from(lanes >> lane & 1);
         }
-        for (block, out) in
-            results[lane * width..][..*width].chunks_exact_mut(ByRows::TILE).enumerate()
-        {
-            let mut sums = [W::zero(s); ByRows::TILE];
-            for &[weight, at] in &terms[..len] {
-                let entries = &rows[at.to_bits() as usize + block * ByRows::TILE..][..ByRows::TILE];
-                for i in 0..ByRows::TILE {
-                    sums[i] = W::from_raw(entries[i].load(s))
-                        .times_plus(W::constant(s, [weight, 0.0]), sums[i]);
-                }
+        // Zero weights fill the last batch.
+        terms[len..][..BATCH].fill([W::FORM.entry(0.0)[0], 0.0]);
+        let out = &mut results[lane * width..][..*width];
+        out.fill(Lanes([W::FORM.entry(0.0)[0]; LANES]));
+        for batch in terms[..len.next_multiple_of(BATCH)].as_chunks::<BATCH>().0 {
+            let mut origins = [&rows[..out.len()]; BATCH];
+            for i in 0..BATCH {
+                origins[i] = &rows[batch[i][1].to_bits() as usize..][..out.len()];
             }
-            for i in 0..ByRows::TILE {
-                out[i].store(sums[i].raw());
+            for (at, out) in out.iter_mut().enumerate() {
+                let mut sum = W::from_raw(out.load(s));
+                for i in 0..BATCH {
+                    sum = W::from_raw(origins[i][at].load(s))
+                        .times_plus(W::constant(s, [batch[i][0], 0.0]), sum);
+                }
+                out.store(sum.raw());
             }
         }
     }

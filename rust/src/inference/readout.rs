@@ -105,19 +105,26 @@ impl Trellis {
         };
         // The matrix is constant, so it can wait until all steps are summed.
         let mut products = zeroed::<f64>(size * size);
-        for steps in chunks(len, (256 / size).clamp(CHUNK / 2, 2 * CHUNK)) {
-            let range = steps.start * size..steps.end * size;
-            let ahead = range.end..(range.end + range.len()).min(len * size);
-            prefetch(&self.filtered[ahead.clone()]);
-            prefetch(&self.gains[ahead]);
-            let before = Rows { values: &self.filtered[range.clone()], width: size };
-            add_gram(
-                before,
-                Rows { values: &self.gains[range], width: size },
-                [size; 2],
-                false,
-                &mut products,
-            );
+        // Rows of a power of two would crowd a few sets of the cache, so wide ones are spaced out.
+        let (run, stride) =
+            ((256 / size).clamp(CHUNK / 2, 2 * CHUNK), if size < 16 { size } else { size | 1 });
+        let mut spaced =
+            [(); 2].map(|()| scratch::<Lanes>(if stride > size { run * stride } else { 0 }));
+        for steps in chunks(len, run) {
+            let mut sides = [&self.filtered, &self.gains]
+                .map(|rows| &rows[steps.start * size..steps.end * size]);
+            for (side, copy) in sides.iter_mut().zip(&mut spaced) {
+                if stride > size {
+                    copy.chunks_mut(stride)
+                        .zip(side.chunks(size))
+                        .for_each(|(to, from)| to[..size].copy_from_slice(from));
+                    *side = &copy[..steps.len() * stride];
+                } else {
+                    prefetch(side);
+                }
+            }
+            let [before, after] = sides.map(|values| Rows { values, width: stride });
+            add_gram(before, after, [size; 2], false, &mut products);
         }
         for (i, products) in products.chunks(size).enumerate() {
             for entry in matrix.pattern.row(i) {

@@ -79,12 +79,13 @@ pub fn cutting(
             (cached.min(limit), Cutting::InOrder)
         });
     };
+    // A second group puts a second thread to work. More must leave the guesses a small share.
     let mut groups = WANTED_GROUPS;
-    while groups > 1 && even_share(groups) < window * groups.min(12) {
+    while groups > 1 && even_share(groups) < window * [0, 1, 6, 16, 24][groups.ilog2() as usize] {
         groups /= 2;
     }
     // Whole multiples of the wanted groups keep the last group full and the threads level.
-    let rounds = even_share(groups).div_ceil(cached.max(32 * window).min(limit));
+    let rounds = even_share(groups).div_ceil(cached.max(16 * window).min(limit));
     let shortest = even_share(groups * rounds).max(window).min(limit);
     // Each sequence rounds its pieces up, so a little more length may save a whole group.
     let fits = |&len: &usize| {

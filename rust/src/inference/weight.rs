@@ -94,7 +94,7 @@ pub trait Weight<S: Simd>: Copy {
 
 /// A weight whose sum is the sum of probabilities.
 pub trait Probability<S: Simd>: Weight<S> {
-    /// `numerator / denominator`, and zero if the numerator is.
+    /// `numerator / denominator`, and zero if either is.
     fn ratio(numerator: Vector<S>, denominator: Self) -> Self;
 }
 
@@ -194,7 +194,7 @@ impl<S: Simd> Weight<S> for Scaled<S> {
 impl<S: Simd> Probability<S> for Scaled<S> {
     #[inline(always)]
     fn ratio(numerator: Vector<S>, denominator: Self) -> Self {
-        Self(only(numerator.simd_gt(0.0), numerator / denominator.0))
+        Self(only(denominator.0.simd_gt(0.0), numerator / denominator.0))
     }
 }
 

@@ -1,11 +1,15 @@
 //! Hands each state its rows and their posterior weights, a cache-sized chunk at a time.
 
+use std::ops::Range;
+
 use super::Design;
 use crate::data::Frame;
 use crate::simd::*;
 
 /// Next to a state's heaviest row, rows lighter than this share are lost in rounding.
 const NEGLIGIBLE_SHARE: f64 = 1e-22;
+/// So many states' weights are read in one sweep over a chunk's rows.
+const STATES_AT_ONCE: usize = 8;
 
 #[derive(Clone, Copy)]
 pub struct Chunk<'a> {
@@ -41,23 +45,43 @@ pub fn for_each_chunk(
             }
         }
     }
-    let mut buffer = scratch::<Lanes>(CHUNK);
+    let mut buffer = scratch::<Lanes>(STATES_AT_ONCE * STRIDE);
     for steps in chunks(frame.len, CHUNK) {
-        let offsets = design.offsets(frame, steps.start);
+        let (offsets, len) =
+            (design.offsets(frame, steps.start), steps.len().next_multiple_of(STEP_TILE));
         let (x, y) = Columns { values: &frame.values, offsets: &offsets }.split_at(num_x);
-        let weights = &mut buffer[..steps.len().next_multiple_of(STEP_TILE)];
-        weights[steps.len()..].fill(Lanes::ZERO);
-        for state in (0..num_states).filter(|&state| gathered[state] == 0) {
-            let column =
-                posterior.values[steps.start * num_states + state..].iter().step_by(num_states);
-            vectorized!(s => {
-                for ((out, weight), &lanes) in weights.iter_mut().zip(column).zip(&usable[steps.clone()]) {
-                    out.store(if lanes == ALL_LANES { weight.load(s) } else { only(mask(s, lanes), weight.load(s)) });
-                }
-            });
-            visit(Chunk { state, x, y, weights, step: Some(steps.start) });
+        let rows = &posterior.values[steps.start * num_states..steps.end * num_states];
+        for states in chunks(num_states, STATES_AT_ONCE)
+            .filter(|states| gathered[states.clone()].contains(&0))
+        {
+            transpose(
+                Rows { values: rows, width: num_states },
+                states.clone(),
+                &usable[steps.clone()],
+                &mut buffer,
+            );
+            for (state, column) in
+                states.zip(buffer.chunks_mut(STRIDE)).filter(|(state, _)| gathered[*state] == 0)
+            {
+                column[steps.len()..len].fill(Lanes::ZERO);
+                visit(Chunk { state, x, y, weights: &column[..len], step: Some(steps.start) });
+            }
         }
     }
+}
+
+/// Copies these states' weights into a column each, with zeros where a row is not usable.
+fn transpose(posterior: Rows, states: Range<usize>, usable: &[u8], out: &mut [Lanes]) {
+    vectorized!(s => sized!(states.len(), [2, 3, 4, 8] else 0, N => {
+        let count = if N > 0 { N } else { states.len() };
+        for (t, (row, &lanes)) in posterior.values.chunks_exact(posterior.width).zip(usable).enumerate() {
+            let (row, out) = (&row[states.start..][..count], &mut out[t..][..(count - 1) * STRIDE + 1]);
+            for k in 0..count {
+                let weight = row[k].load(s);
+                out[k * STRIDE].store(if lanes == ALL_LANES { weight } else { only(mask(s, lanes), weight) });
+            }
+        }
+    }));
 }
 
 /// Whether a glance at a few steps finds that most weights are negligible.

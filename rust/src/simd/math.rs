@@ -79,31 +79,33 @@ pub fn split_exp<S: Simd>(x: Vector<S>) -> (Vector<S>, Vector<S>) {
     (polynomial(rest, &EXP2_SERIES).mul_add(rest, 1.0), whole)
 }
 
-/// `exp(x)` for `x <= 709`, and zero for NaN or `x <= cutoff`, which must be at least -708.
+/// `exp(x)` for `x <= 709`, and zero for NaN or `x` below about `cutoff`, which must be at least -708.
 ///
 /// The error is that of moving `x` by a unit in its last place. Several vectors advance in step,
 /// since one alone would wait on its own latency.
 #[inline(always)]
 pub fn exp_each_above<S: Simd, const N: usize>(x: [Vector<S>; N], cutoff: f64) -> [Vector<S>; N] {
-    let (mut rests, mut scales, mut sums) = (x, x, x);
+    let (mut rests, mut rounded, mut sums) = (x, x, x);
     for i in 0..N {
-        let rounded = x[i].mul_add(LOG2_E, ROUNDER);
-        rests[i] = only(x[i].simd_gt(cutoff), x[i].mul_sub(LOG2_E, rounded - ROUNDER));
-        let scale = Vector::from_bits((rounded.to_bits() << 52u32) + 1f64.to_bits());
-        scales[i] = only(x[i].simd_gt(cutoff), scale);
+        rounded[i] = x[i].mul_add(LOG2_E, ROUNDER);
+        rests[i] = x[i].mul_sub(LOG2_E, rounded[i] - ROUNDER);
         sums[i] = if N == 1 {
             polynomial(rests[i], &EXP2_SERIES)
         } else {
-            splat(x[i].simd, EXP2_SERIES[0])
+            rests[i].mul_add(EXP2_SERIES[0], EXP2_SERIES[1])
         };
     }
-    for term in if N == 1 { &[] } else { &EXP2_SERIES[1..] } {
-        for i in 0..N {
-            sums[i] = sums[i].mul_add(rests[i], *term);
+    if N > 1 {
+        // If the compiler unrolled this loop, it would put the vectors one after the other again.
+        for term in std::hint::black_box(&EXP2_SERIES[2..]) {
+            for i in 0..N {
+                sums[i] = sums[i].mul_add(rests[i], *term);
+            }
         }
     }
     for i in 0..N {
-        sums[i] = sums[i].mul_add(rests[i], 1.0) * scales[i];
+        let bits = sums[i].mul_add(rests[i], 1.0).to_bits() + (rounded[i].to_bits() << 52u32);
+        sums[i] = only(rounded[i].simd_gt(cutoff * LOG2_E + ROUNDER), Vector::from_bits(bits));
     }
     sums
 }

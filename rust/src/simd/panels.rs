@@ -31,8 +31,8 @@ pub enum Output<'a> {
     Values,
     /// Likewise, but subtracted from these columns.
     Residuals(Columns<'a>),
-    /// Stores the sum of squares over the rows.
-    Squares,
+    /// Stores the first number times the sum of squares over the rows, plus the second.
+    Squares([f64; 2]),
 }
 
 #[derive(Clone, Copy)]
@@ -167,14 +167,16 @@ impl TileJob<'_> {
                     }
                 }
             }
-            Output::Squares => {
+            Output::Squares([factor, constant]) => {
                 let out = &mut out[t..t + T];
                 for step in 0..T {
-                    let mut total = if self.first == 0 { splat(s, 0.0) } else { out[step].load(s) };
+                    let mut total = splat(s, 0.0);
                     for r in 0..R {
                         total = sums[r][step].mul_add(sums[r][step], total);
                     }
-                    out[step].store(total);
+                    let before =
+                        if self.first == 0 { splat(s, constant) } else { out[step].load(s) };
+                    out[step].store(total.mul_add(factor, before));
                 }
             }
         }

@@ -6,7 +6,7 @@ use super::math::{ln, polynomial};
 use super::*;
 
 const STEPS: usize = 10;
-const HALF_LN_TWO_PI: f64 = 0.918_938_533_204_672_8;
+pub const HALF_LN_TAU: f64 = 0.918_938_533_204_672_8;
 
 #[inline(always)]
 pub fn ln_gamma<S: Simd>(x: Vector<S>) -> Vector<S> {
@@ -19,7 +19,7 @@ pub fn ln_gamma<S: Simd>(x: Vector<S>) -> Vector<S> {
     }
     let z = small.select(x + STEPS as f64, x);
     let inverse = splat(x.simd, 1.0) / z;
-    let tail = polynomial(inverse * inverse, &SERIES).mul_add(inverse, HALF_LN_TWO_PI);
+    let tail = polynomial(inverse * inverse, &SERIES).mul_add(inverse, HALF_LN_TAU);
     (z - 0.5).mul_add(ln(z), tail - z) - only(small, ln(product))
 }
 

@@ -75,16 +75,17 @@ impl<'a> Distances<'a> {
         self.coefficients.predict(state, x, len, Output::Residuals(y), &mut self.residuals);
     }
 
-    /// Writes the squared distances. `keep_residuals` makes sure that `residuals` is up to date.
+    /// Writes `line[0] * square + line[1]` for each squared distance, but the plain square at
+    /// partial steps. `keep_residuals` makes sure that `residuals` is up to date.
     pub fn measure(
         &mut self,
         state: usize,
-        x: Columns,
-        y: Columns,
-        len: usize,
+        [x, y]: [Columns; 2],
         keep_residuals: bool,
+        line: [f64; 2],
         out: &mut [Lanes],
     ) {
+        let len = out.len();
         let coupled = self.covariances.is_coupled();
         let direct = x.offsets.is_empty() && !(coupled || keep_residuals || self.is_partial());
         if !direct {
@@ -95,7 +96,7 @@ impl<'a> Distances<'a> {
                 &[],
                 self.residuals(),
                 len,
-                Output::Squares,
+                Output::Squares(line),
                 out,
             );
         } else {
@@ -105,7 +106,7 @@ impl<'a> Distances<'a> {
                 (self.residuals(), &[][..])
             };
             let scales = &self.covariances.inverse_deviations[state * self.size..][..self.size];
-            vectorized!(s => scaled_squares(s, columns, centres, scales, &mut out[..len.next_multiple_of(STEP_TILE)]));
+            vectorized!(s => scaled_squares(s, columns, centres, scales, line, out));
         }
         if self.is_partial() {
             vectorized!(s => self.marginalize(s, state, out, None));
@@ -200,6 +201,7 @@ fn scaled_squares<S: Simd>(
     columns: Columns,
     centres: &[f64],
     scales: &[f64],
+    line: [f64; 2],
     out: &mut [Lanes],
 ) {
     for (tile, out) in out.as_chunks_mut::<STEP_TILE>().0.iter_mut().enumerate() {
@@ -213,7 +215,7 @@ fn scaled_squares<S: Simd>(
             }
         }
         for t in 0..STEP_TILE {
-            out[t].store(sums[t]);
+            out[t].store(sums[t].mul_add(line[0], line[1]));
         }
     }
 }

@@ -6,7 +6,7 @@ mod prior;
 mod student;
 mod update;
 
-use std::f64::consts::{FRAC_1_SQRT_2, TAU};
+use std::f64::consts::FRAC_1_SQRT_2;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -23,6 +23,7 @@ use crate::data::{Frame, Support, Units};
 use crate::error::Result;
 use crate::random::Generator;
 use crate::regression::*;
+use crate::simd::special::HALF_LN_TAU;
 use crate::simd::*;
 
 #[derive(Clone)]
@@ -64,7 +65,7 @@ impl Gaussian {
             return;
         };
         let mut scaled = scratch::<Lanes>(weights.len());
-        distances.measure(state, x, y, weights.len(), true, &mut scaled);
+        distances.measure(state, [x, y], true, [1.0, 0.0], &mut scaled);
         distances.fill_gaps(state, weights, moments);
         let [weight, slope, curvature] = student::reweigh(dof, distances, weights, &mut scaled);
         moments.add(x, distances.residuals(), &[], &scaled);
@@ -97,23 +98,24 @@ impl Emissions for Gaussian {
         distances.find_gaps(frame, steps.start, usable);
         for (state, out) in out.chunks_mut(STRIDE).enumerate().take(self.coefficients.num_states())
         {
-            distances.measure(state, x, y, steps.len(), false, out);
-            let out = &mut out[..steps.len()];
+            let out = &mut out[..steps.len().next_multiple_of(STEP_TILE)];
             if let Some(dof) = self.dof(state) {
+                distances.measure(state, [x, y], false, [1.0, 0.0], out);
                 student::log_densities(dof, &distances, state, out);
                 continue;
             }
-            vectorized!(s => {
-                let half_ln_tau = 0.5 * TAU.ln();
-                let whole = -self.covariances.half_log_dets[state] - half_ln_tau * self.num_outputs() as f64;
-                for (t, out) in out.iter_mut().enumerate() {
-                    let constant = match distances.observed(t) {
-                        Some([count, half_log_det]) => -count.load(s).mul_add(half_ln_tau, half_log_det.load(s)),
-                        None => splat(s, whole),
-                    };
-                    out.store(out.load(s).mul_add(-0.5, constant));
-                }
-            });
+            let constant =
+                -self.covariances.half_log_dets[state] - HALF_LN_TAU * self.num_outputs() as f64;
+            distances.measure(state, [x, y], false, [-0.5, constant], out);
+            if distances.is_partial() {
+                vectorized!(s => {
+                    for (t, out) in out.iter_mut().enumerate() {
+                        if let Some([count, half_log_det]) = distances.observed(t) {
+                            out.store(out.load(s) * -0.5 - count.load(s).mul_add(HALF_LN_TAU, half_log_det.load(s)));
+                        }
+                    }
+                });
+            }
         }
     }
 
