@@ -1,5 +1,6 @@
 """Awkward inputs against usual ones, and what threads, sparsity and vector levels are worth."""
 
+import compileall
 import re
 import subprocess
 import sys
@@ -171,6 +172,7 @@ def startup():
     )
 
     def once():
+        compileall.compile_dir(Path(rhmm.__file__).parent, quiet=1)  # as an installer does
         return float(subprocess.check_output([sys.executable, "-c", code]))
 
     yield "import rhmm", lambda: {"Best of 7": min(once() for _ in range(7))}

@@ -34,7 +34,7 @@ __all__ = [
 __version__: str
 
 # The sequence, the argument and column to blame, and the rows lost and observed.
-_Gap: TypeAlias = tuple[int, str, int, int, int]
+_Gap: TypeAlias = tuple[int, str, int, int, int, int]
 # The log-likelihood, the number of observations, and whether there were gaps.
 _Summary: TypeAlias = tuple[float, int, bool]
 # Values, and an id for each: equal where they are shared, negative where they are fixed.

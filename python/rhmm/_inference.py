@@ -59,8 +59,9 @@ class BestPaths(_Paths):
 
 def require_model(model: Any, argument: str = "model") -> AbstractHMM:
     if not isinstance(model, AbstractHMM):
+        hint = "; pass its .model" if hasattr(model, "model") else ""
         raise TypeError(
-            f"{argument} must be an HMM or another AbstractHMM, got {type(model).__name__}"
+            f"{argument} must be an HMM or another AbstractHMM, got {type(model).__name__}{hint}"
         )
     return model
 

@@ -127,6 +127,8 @@ def save(model: AbstractHMM, path: str | os.PathLike[str]) -> None:
     }
     description |= _encode(fields, arrays)["masks"]
     target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot save to {path}: its folder does not exist")
     draft = target.with_name(f".{target.name}.{os.urandom(6).hex()}.part")
     try:
         with open(draft, "xb") as file:

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import segments
+from ._data.tables import is_list_of_sequences
 from ._extras import require
 from ._parts.probabilities import is_sparse
 
@@ -179,6 +180,7 @@ def forecast(
         ax = _time_axes(ax, future)
         values = past.values[:, _position(past, name if name in past.names else position)]
         legend.append(("observed", _line(ax, past.x, values, "0.1")))
+        link = [past.x[-1], future.x[0]], [values[-1], future.values[0, position]]
 
     color, single = _colors(1)[0], len(future.x) == 1
     mean = future.values[:, position]
@@ -190,6 +192,8 @@ def forecast(
         shade = 1 - (1 - np.array(color)) * 0.55 * (rank + 1) / len(widths)
         band = ax.fill_between(future.x, low, high, color=tuple(shade), linewidth=8 * single)
         legend.append((f"{100 * width:g}%", band))
+    if obs is not None:
+        ax.plot(*link, color=color, linestyle=":")
     ax.set_xmargin(0.02)
     ax.set_ylabel(name, **_PLAIN_TEXT)
     _legend(ax, legend)
@@ -206,6 +210,8 @@ class _Table(NamedTuple):
 
 
 def _read(data: Any, argument: str, x: ArrayLike | None = None) -> _Table:
+    if is_list_of_sequences(data):
+        raise ValueError(f"{argument}: expected one sequence, got a list of {len(data)}; pick one")
     frame = nw.from_native(data, eager_only=True, allow_series=True, pass_through=True)
     names, index = [], None
     if isinstance(frame, nw.DataFrame | nw.Series):

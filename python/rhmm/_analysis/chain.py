@@ -25,10 +25,13 @@ def _matrix(model: AbstractHMM, controls: Any) -> Array:
             "the transitions vary with the data, so the chain has no one matrix; "
             "where only controls drive it, pass one row of controls"
         )
-    row = None if controls is None else np.asarray(controls)
-    matrix = hooks.call(
-        model.transition_matrix, row[None] if row is not None and model.vectorized else row
-    )
+    is_block = controls is None or np.ndim(controls) == 2
+    if is_block and controls is not None and len(controls) != 1:
+        raise ValueError(f"controls must be one row, got {len(controls)}")
+    if not isinstance(trans, LogitTransitions) and controls is not None:
+        block = np.asarray(controls) if is_block else np.asarray(controls)[None]
+        controls = block if model.vectorized else block[0]
+    matrix = hooks.call(model.transition_matrix, controls)
     matrix = np.asarray(matrix.toarray() if is_sparse(matrix) else matrix, dtype=float)
     matrix = matrix[0] if matrix.shape[:-2] == (1,) else matrix
     return _checks.probabilities(matrix, "transition_matrix()", matrix.shape[-1:] * 2)

@@ -136,6 +136,7 @@ def future_steps(
     history: Array | None,
     *,
     needs_controls: bool,
+    name: str = "obs",
 ) -> Sequences:
     """One sequence's future. `history` is `(1, L, D)`."""
     if future_controls is None and needs_controls:
@@ -157,7 +158,7 @@ def future_steps(
         and np.isnan(history[:, -model._emission_lags :]).any()
     ):
         raise ValueError(
-            f"a forecast needs the last {model._emission_lags} rows of obs as lags, "
+            f"a forecast needs the last {model._emission_lags} rows of {name} as lags, "
             "but a value in them is missing; "
             "end obs at its last complete rows, and forecast that many more steps"
         )
@@ -235,7 +236,10 @@ def forecast(
     )
     for sequence, own in enumerate(pieces):
         own_lags = None if lags is None else lags[sequence : sequence + 1]
-        future = future_steps(named, steps, own, own_lags, needs_controls=controls is not None)
+        name = "obs" if layout.is_one_sequence else f"{layout.name_sequence(sequence)} of obs"
+        future = future_steps(
+            named, steps, own, own_lags, needs_controls=controls is not None, name=name
+        )
         future.layout.obs_names = layout.obs_names
         frame, index = _own_frame(sequences, sequence)
         given = index_of(future.layout.frames[0]) if future.layout.frames else None

@@ -79,7 +79,7 @@ class OneStepAhead:
     def _mixed(self, method: str, value: Any, *, needs_obs: bool) -> Array:
         """The average over the predicted states of something that the hooks' distributions give."""
         model, sequences = self._model, self._sequences
-        block, rows = hooks.evidence(sequences, model._emission_lags, needs_obs=needs_obs)
+        block, rows = hooks.usable_rows(sequences, model._emission_lags, needs_obs=needs_obs)
         emissions = getattr(model, "_emissions", None)
         items = emissions if isinstance(emissions, tuple) else ()
         is_vectorized = all(getattr(each, "vectorized", True) for each in (model, *items))

@@ -10,6 +10,7 @@ import numpy as np
 from .._checks import Array
 from .._data.sequences import Sequences
 from .._models.hmm import HMM
+from .._parts.constraints import mask_of
 from .._parts.probabilities import Probabilities
 from .._parts.regression import Regression
 from .chain import expected_durations
@@ -39,10 +40,20 @@ def _row(label: str, value: float, error: float, *, is_coefficient: bool) -> lis
     ]
 
 
+def _shared_marks(regression: Regression) -> dict[str, Array]:
+    return {
+        name: np.where(mask_of(regression.shared, name, array.shape), " (shared)", "")
+        for name, array in regression._arrays().items()
+    }
+
+
 def _regression_rows(
     model: HMM, regression: Regression, errors: dict[str, Array], state: int
 ) -> list[list[str]]:
-    outputs, terms = output_names(model, regression), ["const", *regressor_names(model, regression)]
+    outputs, terms = output_names(model, regression), regressor_names(model, regression)
+    terms.insert(0, "(intercept)" if "const" in terms else "const")
+    marks = _shared_marks(regression)
+    coefficient_marks = regression._pack(marks)[0][state]
     if regression is model._trans:
         prefixes = [f"to state {k}: " for k in range(regression._num_rows)]
     elif regression._is_softmax:
@@ -52,7 +63,12 @@ def _regression_rows(
     arrays = regression._arrays()
     values, spreads = (regression._pack(own)[0][state] for own in (arrays, errors))
     rows = [
-        _row(prefixes[row] + terms[term], value, spreads[row, term], is_coefficient=True)
+        _row(
+            prefixes[row] + terms[term] + coefficient_marks[row, term],
+            value,
+            spreads[row, term],
+            is_coefficient=True,
+        )
         for (row, term), value in np.ndenumerate(values)
         if not (regression._is_softmax and not spreads[row].any() and not values[row].any())
     ]
@@ -65,7 +81,7 @@ def _regression_rows(
             if len(at) == 2 and at[0] != at[1]:
                 label = f"covariance with {outputs[at[1]]}"
             if at == tuple(sorted(at)):
-                label = (prefixes[at[0]] if at else "") + label
+                label = (prefixes[at[0]] if at else "") + label + marks[name][(state, *at)]
                 rows.append(_row(label, value, errors[name][state][at], is_coefficient=False))
     return rows
 
@@ -166,10 +182,16 @@ def _start(model: Any) -> str:
     return "free" if model.init_prior is None else "estimated, with a prior"
 
 
+def _families(model: Any) -> str | None:
+    families = model._native_emissions._families() if model._native_emissions is not None else []
+    return ", ".join(type(family).__name__.removesuffix("Emissions") for family in families) or None
+
+
 def summarize(result: Any) -> Report:
     model, occupancy, notes = result.model, np.array(result._occupancy), list[str]()
     facts = {
         "Outputs": ", ".join(map(str, model.obs_columns or ())) or None,
+        "Emissions": _families(model),
         "Observations": result.num_observations,
         "Free parameters": number(result.num_parameters),
         "Initial law": _start(model),
@@ -191,4 +213,5 @@ def summarize(result: Any) -> Report:
         *_parameter_sections(result, notes),
         Section("Time in each state", ["", *columns], states),
     ]
-    return Report(repr(model) if isinstance(model, HMM) else type(model).__name__, sections, notes)
+    title = f"{type(model).__name__} with {len(occupancy)} state{'s' * (len(occupancy) > 1)}"
+    return Report(title, sections, notes)

@@ -54,17 +54,13 @@ def read_history(
 
 
 def lay_out(table: Table, seq_ends: Any = None, groups: Any = None) -> Layout:
-    if table.lengths is not None:
+    if table.ends is not None:
         if seq_ends is not None or groups is not None:
             raise ValueError(
                 "seq_ends and groups split one array, "
                 f"but {table.argument} is already several sequences"
             )
-        if not table.lengths.all():
-            raise ValueError(
-                f"{table.argument}[{np.argmin(table.lengths)}] is empty; every sequence needs a row"
-            )
-        layout = Layout(table.kind, np.cumsum(table.lengths))
+        layout = Layout(table.kind, table.ends)
     elif groups is not None:
         if seq_ends is not None:
             raise ValueError("pass seq_ends or groups, not both")

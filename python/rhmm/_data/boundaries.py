@@ -62,25 +62,28 @@ def group_rows(groups: Any, num_rows: int) -> tuple[Array, Array, Array | None]:
 def require_same_rows(table: Table, like: Table) -> None:
     """Refuse a table whose sequences or pandas indexes differ from those of `like`."""
     name, other = table.argument, like.argument
-    if table.lengths is None and like.lengths is None:
+    if table.ends is None and like.ends is None:
         if len(table.blocks[0]) != len(like.blocks[0]):
             raise ValueError(
                 f"{name} must have a row for each of the {len(like.blocks[0])} in {other}, "
                 f"got {len(table.blocks[0])}"
             )
-    elif table.lengths is None or like.lengths is None or len(table.lengths) != len(like.lengths):
-        counts = [
-            "one array" if t.lengths is None else f"{len(t.lengths)} sequences"
-            for t in (like, table)
-        ]
-        raise ValueError(f"{name} must have the layout of {other}, {counts[0]}; got {counts[1]}")
-    elif len(wrong := np.flatnonzero(table.lengths != like.lengths)):
-        at = wrong[0]
-        raise ValueError(
-            f"{name}[{at}] must have the {like.lengths[at]} rows of {other}[{at}], "
-            f"got {table.lengths[at]}"
+    elif table.ends is None or like.ends is None or len(table.ends) != len(like.ends):
+        wanted, got = (
+            "one array" if t.ends is None else f"{len(t.ends)} sequences" for t in (like, table)
         )
-    for ours, theirs in zip(table.frames or (), like.frames or (), strict=False):
+        hint = ". To make one sequence of a list of rows, use np.stack" * (like.ends is None)
+        raise ValueError(f"{name} must have the layout of {other}, {wanted}; got {got}{hint}")
+    elif table.ends.tobytes() != like.ends.tobytes():
+        at = int(np.argmax(table.ends != like.ends))
+        start = like.ends[at - 1] if at else 0
+        raise ValueError(
+            f"{name}[{at}] must have the {like.ends[at] - start} rows of {other}[{at}], "
+            f"got {table.ends[at] - start}"
+        )
+    if not (table.frames and like.frames):
+        return
+    for ours, theirs in zip(table.frames, like.frames, strict=True):
         require_same_index(ours.to_native(), theirs.to_native(), name, other)
 
 

@@ -33,6 +33,8 @@ class Sequences:
     known: Array | None = None
     # Rows that lack this many lags carry no evidence, even if the model reads fewer.
     required_lags = 0
+    # What hooks get, kept between the iterations of a fit: by the number of lags that they read.
+    evidence: tuple[int, Any] | None = None
 
     def __init__(
         self, layout: Layout, obs: Table | None, controls: Table | None, history: Array | None
@@ -73,10 +75,8 @@ class Sequences:
     def rows_of(self, value: Any, argument: str) -> Array:
         """Another argument that has the layout of `obs`, as one array in our row order."""
         table = read_table(value, argument, batched=self.layout.kind != "single")
-        lengths = None if self.layout.kind == "single" else np.diff(self.layout.ends, prepend=0)
-        like = Table(
-            "obs", [np.empty((self.num_rows, 0))], lengths=lengths, frames=self.layout.frames
-        )
+        ends = None if self.layout.kind == "single" else self.layout.ends
+        like = Table("obs", [np.empty((self.num_rows, 0))], ends=ends, frames=self.layout.frames)
         require_same_rows(table, like)
         rows = np.concatenate(table.for_core())
         return rows if self.layout.order is None else rows[self.layout.order]

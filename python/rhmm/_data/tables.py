@@ -20,19 +20,19 @@ JOIN_BELOW_SIZE = 1024
 class Table:
     """The rows of all sequences, in blocks that keep the rank and dtype that the user passed."""
 
-    __slots__ = ("argument", "blocks", "frames", "kind", "lengths", "names")
+    __slots__ = ("argument", "blocks", "ends", "frames", "kind", "names")
 
     def __init__(
         self,
         argument: str,
         blocks: list[Array],
         kind: Kind = "single",
-        lengths: Array | None = None,
+        ends: Array | None = None,
         names: Names = None,
         frames: list[Any] | None = None,
     ) -> None:
         self.argument, self.blocks, self.kind = argument, blocks, kind
-        self.lengths, self.names, self.frames = lengths, names, frames
+        self.ends, self.names, self.frames = ends, names, frames
 
     @property
     def width(self) -> int:
@@ -154,14 +154,17 @@ def _read_list(items: Any, argument: str, wanted: Names) -> Table:
             if not 1 <= block.ndim <= 2 or {block.shape[1:], tail} != {(), (1,)}:
                 expected = f"(T, {tail[0]})" if len(tail) == 1 else "(T,) or (T, D)"
                 raise ValueError(
-                    f"{argument}[{index}] must have shape {expected}, got {block.shape}"
+                    f"{argument}[{index}] must have shape {expected} like {argument}[0], "
+                    f"got {block.shape}; rows are steps, and columns are variables"
                 )
             blocks[index] = block.reshape(len(block), *tail)
     lengths = np.fromiter(map(len, blocks), np.int64, len(blocks))
+    if not lengths.all():
+        raise ValueError(f"{argument}[{lengths.argmin()}] is empty; every sequence needs a row")
     is_small = lengths.mean() * max(tail, default=1) < JOIN_BELOW_SIZE
     if is_small and not isinstance(items[0], np.memmap):
         blocks = [np.concatenate(blocks)]
-    return Table(argument, blocks, "list", lengths, names, frames)
+    return Table(argument, blocks, "list", lengths.cumsum(), names, frames)
 
 
 def is_list_of_sequences(value: Any) -> bool:
@@ -173,7 +176,7 @@ def is_list_of_sequences(value: Any) -> bool:
 
 def read_table(value: Any, argument: str, wanted: Names = None, *, batched: bool = False) -> Table:
     """`batched` says that the first axis runs over sequences, even if there are only two axes."""
-    if is_list_of_sequences(value) or (batched and isinstance(value, (list, tuple)) and value):
+    if isinstance(value, (list, tuple)) and value and (batched or is_list_of_sequences(value)):
         return _read_list(value, argument, wanted)
     array, names, frame = read_array(value, argument, wanted)
     if array.ndim == 0:
@@ -186,7 +189,9 @@ def read_table(value: Any, argument: str, wanted: Names = None, *, batched: bool
             f"got shape {array.shape}"
         )
     if array.ndim == 3 or (batched and array.ndim == 2 and frame is None):
+        count, length = array.shape[:2]
         joinable = array.flags.c_contiguous or array[0].size < JOIN_BELOW_SIZE
-        blocks = [array.reshape(-1, *array.shape[2:])] if joinable else list(array)
-        return Table(argument, blocks, "batch", np.full(len(array), array.shape[1], dtype=np.int64))
+        blocks = [array.reshape((-1, *array.shape[2:]))] if joinable else list(array)
+        ends = np.arange(length, count * length + 1, length, dtype=np.int64)
+        return Table(argument, blocks, "batch", ends)
     return Table(argument, [array], "single", None, names, None if frame is None else [frame])

@@ -12,8 +12,10 @@ from .. import _checks, _core
 from .._checks import Array
 from .._data.cluster import Cluster, read_source
 from .._data.sequences import Sequences
+from .._errors import warn
 from .._inference import require_model
 from .._models.abstract import AbstractHMM
+from .._models.hmm import HMM
 from .diagnostics import warn_of_trouble
 from .hooked import HookedProblem
 from .progress import Mode, Progress
@@ -68,6 +70,12 @@ def iterate(
     search: _core.Features | None = None,
 ) -> Outcome:
     """EM from `guess` or, with `search`, from the best of many starts."""
+    if isinstance(guess, HMM) and (plain := guess._unfittable_states()):
+        warn(
+            f"the emissions of states {plain} are plain distributions, which EM leaves alone; "
+            "write a ControlledEmission with a fit method to learn them",
+            UserWarning,
+        )
     names = (source.obs_names, source.shape.control_names)
 
     def to_python(model: Any) -> Any:

@@ -27,6 +27,8 @@ from .template import Description, build_template
 # The search reads about this many rows, or so many for each coefficient of a state if that is more.
 SEARCH_ROWS = 20_000
 ROWS_PER_TERM = 400
+# How far the winner is taken on a subsample, before the full data takes over.
+SAMPLE_ATOL, SAMPLE_ITERATIONS = 1e-3, 100
 MAX_RESTARTS = 100_000
 
 
@@ -137,7 +139,7 @@ def search_and_fit(
     if sample is source:
         outcome = iterate(model, source, settings, search)
     else:
-        search_only = settings._replace(max_iterations=0, callback=None)
+        search_only = Settings(SAMPLE_ATOL, SAMPLE_ITERATIONS, True, None, settings.progress)
         start = iterate(model, sample, search_only, search).model
         if isinstance(start, HMM):
             start = start._revived(model, 1 / sample.num_rows)
@@ -231,7 +233,8 @@ def fit(
 
     States come back in ascending order of the first output's posterior-weighted mean, unless
     `guess` or `known_states` pins the labels. `evolution`, `callback` and `max_iterations` concern
-    the last run alone. The keywords from `max_iterations` on are those of `baum_welch`.
+    the run from the winning start alone. The keywords from `max_iterations` on are those of
+    `baum_welch`.
 
     Args:
         num_states: K, up to 1,024.

@@ -13,6 +13,7 @@ from .._data.layout import Layout
 from .._data.sequences import Sequences, Shape
 from .._data.tables import Table
 from .._parts.combined import HOOKS
+from .._parts.controlled import ControlledEmission
 from .._parts.emissions import Emissions
 from .._parts.frozen import overrides
 from .._parts.logit import LogitTransitions
@@ -59,6 +60,13 @@ class Binding(Assembly):
     @property
     def _emission_lags(self) -> int:
         return self._own_emission_lags
+
+    def _unfittable_states(self) -> list[int]:
+        if not isinstance(self._emissions, tuple) or overrides(type(self), "m_step"):
+            return []
+        return [
+            k for k, item in enumerate(self._emissions) if not isinstance(item, ControlledEmission)
+        ]
 
     def _native_start(self) -> tuple[Array, tuple[Array, Array] | None]:
         if self._init is None:

@@ -36,11 +36,13 @@ class Bound(NamedTuple):
             gap = sequences.core().costly_gap(self.hook_lags) if has_gaps and is_numeric else None
         if gap is None:
             return None
-        sequence, argument, column, lost, observed = gap
+        sequence, argument, column, lost, observed, num_others = gap
+        others = f"; so do rows of {num_others} more sequences" if num_others else ""
         return (
             f"{lost} of the {observed} observed rows of "
             f"{sequences.layout.name_sequence(sequence)} carry no evidence, "
             f"mostly for gaps in {sequences.layout.name_column(argument, column)} of {argument}"
+            f"{others}"
         )
 
     def warn_of_gaps(self, has_gaps: bool) -> None:

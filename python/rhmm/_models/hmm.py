@@ -201,7 +201,7 @@ class HMM(Binding):
             return self._absorb(flats)
         if isinstance(emissions, tuple):
             block, rows = hooks.evidence(bound.sequences, self._emission_lags)
-            weights = np.ascontiguousarray(posterior.smoothed_probs[rows].T)
+            weights = posterior.smoothed_probs[rows].T
             emissions = tuple(
                 listed.fitted(item, block, own)
                 for item, own in zip(emissions, weights, strict=True)

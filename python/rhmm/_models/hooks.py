@@ -13,6 +13,9 @@ from .._checks import Array
 from .._data.sequences import Sequences, missing_rows
 from .._errors import HookResultError
 
+# A hook that shares its noise shows it on copies of one row: they agree, but differ between calls.
+NOISE_ROWS, NOISE_TRIES = 64, 12
+
 
 class Block(NamedTuple):
     """What hooks get for some rows. Any of it may be None."""
@@ -39,15 +42,27 @@ def whole_block(sequences: Sequences, num_lags: int) -> Block:
     return Block(sequences.obs.joined(), controls_of(sequences), history)
 
 
-def evidence(sequences: Sequences, num_lags: int, *, needs_obs: bool = True) -> tuple[Block, Any]:
-    """The rows that carry evidence, and an index of them."""
+def usable_rows(sequences: Sequences, num_lags: int, *, needs_obs: bool) -> tuple[Block, Any]:
+    """The rows that have every lag and control, and an index of them."""
     block = whole_block(sequences, num_lags)
     lacking = missing_rows(block.obs, np.all) & needs_obs
     for regressors in block[1:]:
         if regressors is not None:
             lacking |= missing_rows(regressors)
     rows = np.flatnonzero(~lacking) if lacking.any() else slice(None)
-    return block.take(rows), rows
+    block = block.take(rows)
+    for array in block:
+        if array is not None:
+            array.flags.writeable = False
+    return block, rows
+
+
+def evidence(sequences: Sequences, num_lags: int) -> tuple[Block, Any]:
+    """The rows that carry evidence, and an index of them."""
+    if sequences.evidence is None or sequences.evidence[0] != num_lags:
+        sequences.evidence = num_lags, usable_rows(sequences, num_lags, needs_obs=True)
+    found: tuple[Block, Any] = sequences.evidence[1]
+    return found
 
 
 def takes(method: Callable[..., Any], argument: str | None = None) -> bool:
@@ -117,6 +132,8 @@ def per_row(
         for result in results:
             if result.size != count or result.shape[:1] not in ((), (count,), (1,)):
                 raise _wrong_shape(name, f"({count},)", result)
+        if len(results) == 1:
+            return results[0].reshape(count, 1)
         return np.array([result.reshape(count) for result in results]).T
 
     count = len(block.obs)
@@ -182,6 +199,21 @@ def checked_laws(name: str, results: Array, *shapes: tuple[int | str, ...]) -> A
         raise HookResultError(str(error)) from None
 
 
+def require_own_noise(name: str, hook: Callable[[Block], Any], block: Block) -> None:
+    """Refuse a sampling hook that draws once and shares the draw among a block's rows."""
+    repeated, seen = block.take(np.zeros(NOISE_ROWS, dtype=int)), []
+    for _ in range(NOISE_TRIES):
+        result = np.asarray(hook(repeated))
+        if result.shape[:1] != (NOISE_ROWS,) or (result != result[0]).any():
+            return
+        seen.append(result[0])
+    if any(np.any(draw != seen[0]) for draw in seen):
+        raise ValueError(
+            f"{name} gives all rows of a block the same noise. "
+            "Draw once for each row, or set the class attribute vectorized = False"
+        )
+
+
 def draws(
     name: str, hook: Callable[[Block], Any], block: Block, count: int, *, vectorized: bool
 ) -> Array:
@@ -192,6 +224,8 @@ def draws(
             return result[None]  # SciPy drops the axis of a single draw
         if result.shape[:1] != (count,):
             raise _wrong_shape(name, f"({count},) or ({count}, D)", result)
+        if count > 1:
+            require_own_noise(name, hook, block)
         return result
     return np.array([hook(block.take(row)) for row in range(count)])
 

@@ -24,7 +24,8 @@ def require_outputs(shape: Shape | None, num_outputs: int) -> None:
         raise ValueError(
             f"obs must have {num_outputs} column{'s' * (num_outputs > 1)}, "
             "one for each output of the model; "
-            f"got {shape.num_outputs}. One sequence is (T, D), and a batch is (B, T, D)"
+            f"got {shape.num_outputs}. One sequence is (T, D), and a batch is (B, T, D). "
+            "To make one sequence of a list of rows, use np.stack"
         )
 
 

@@ -44,6 +44,10 @@ def _summarize(value: Any) -> str:
             return f"<array {value.shape}>"
         text = np.array2string(value, separator=", ", formatter={"float_kind": "{:.4g}".format})
         return " ".join(text.split())
+    if isinstance(value, dict):
+        return (
+            "{" + ", ".join(f"{name!r}: {_summarize(mask)}" for name, mask in value.items()) + "}"
+        )
     return f"<sparse {value.shape}>" if hasattr(value, "tocsr") else repr(value)
 
 

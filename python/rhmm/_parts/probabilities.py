@@ -37,6 +37,13 @@ def _read_sparse(matrix: Any, name: str) -> tuple[Array, Array]:
     return (rows * matrix.shape[0] + entries.col)[values > 0], values[values > 0]
 
 
+def _refuse_transposed(matrix: Array) -> None:
+    if matrix.ndim == 2 and np.allclose(matrix.sum(0), 1, atol=1e-3):
+        sums = matrix.sum(1)
+        expected = "1 (its columns sum to 1, but row i is the law after state i: pass trans.T)"
+        _checks.require_all(np.abs(sums - 1) < 0.01, sums.round(6), "the sum of trans", expected)
+
+
 class Probabilities(Component):
     name: str
     shape: tuple[int, ...]
@@ -54,9 +61,9 @@ class Probabilities(Component):
             places, values = _read_sparse(value, name)
         else:
             value = _checks.floats(value, name)
-            value = _checks.probabilities(
-                value, name, ("K",) if name == "init" else (*value.shape[:1],) * 2 or ("K", "K")
-            )
+            shape = ("K",) if name == "init" else (*value.shape[:1],) * 2 or ("K", "K")
+            _refuse_transposed(value)
+            value = _checks.probabilities(value, name, shape)
             places = np.arange(value.size) if name == "init" else np.flatnonzero(value)
             values = value.ravel()[places]
         self._set(

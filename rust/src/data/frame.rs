@@ -68,7 +68,7 @@ impl Frame {
             vectorized!(s => {
                 self.copy(s, data, source, support);
                 for column in 0..data.table(source).width() {
-                    self.check(s, source, column, support(column))?;
+                    self.check(s, source, column, support(column)).map_err(|row| first_refusal(data, source, row, support))?;
                 }
                 Ok::<_, Error>(())
             })?;
@@ -141,6 +141,7 @@ impl Frame {
         }
     }
 
+    /// Marks what is missing. Fails with a row that holds a bad value.
     #[inline(always)]
     fn check<S: Simd>(
         &mut self,
@@ -148,7 +149,7 @@ impl Frame {
         source: Source,
         column: usize,
         support: Support,
-    ) -> Result<()> {
+    ) -> std::result::Result<(), usize> {
         let at = self.offset(source, column);
         let values = &mut self.values[at..at + self.len];
         let mut clean = Mask::splat(s, true);
@@ -163,8 +164,7 @@ impl Frame {
             let missing = value.load(s).is_nan();
             let bad = !(missing | support.contains(value.load(s))).to_bitmask() as u8;
             if let Some(lane) = lanes_of(bad).next() {
-                let row = self.segments[lane].row + t;
-                return Err(support.refuse(source, row, column, value.0[lane]));
+                return Err(self.segments[lane].row + t);
             }
             self.missing[at + t] = missing.to_bitmask() as u8;
             value.store_where(missing, splat(s, support.placeholder()));
@@ -184,7 +184,7 @@ impl Frame {
                         self.complete_from = self.num_lags;
                     } else if value.is_infinite() {
                         let row = segment.row.saturating_sub(back);
-                        return Err(Support::Real.refuse(Source::Obs, row, column, value));
+                        return Err(first_refusal(data, Source::Obs, row, |_| Support::Real));
                     } else {
                         self.values[at].0[lane] = value;
                     }
@@ -195,8 +195,23 @@ impl Frame {
     }
 }
 
-impl Support {
-    fn refuse(self, source: Source, row: usize, column: usize, value: f64) -> Error {
-        Error::Value { argument: source.name(), row, column, value, expected: self.describe() }
-    }
+/// The error about the first bad value, given a row that has one. Lanes find them in any order.
+#[cold]
+fn first_refusal(
+    data: &Data,
+    source: Source,
+    bad_row: usize,
+    support: impl Fn(usize) -> Support,
+) -> Error {
+    let table = data.table(source);
+    let mut entries =
+        (0..=bad_row).flat_map(|row| (0..table.width()).map(move |column| (row, column)));
+    let is_bad = |&(row, column): &(usize, usize)| {
+        let value = table.get(row, column);
+        !value.is_nan()
+            && !support(column).contains(splat(fearless_simd::Fallback::new(), value)).all_true()
+    };
+    let (row, column) = entries.find(is_bad).unwrap_or((bad_row, 0));
+    let expected = format!("{}, or NaN for missing", support(column).describe());
+    Error::Value { argument: source.name(), row, column, value: table.get(row, column), expected }
 }

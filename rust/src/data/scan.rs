@@ -70,6 +70,8 @@ pub struct CostlyGap {
     pub column: usize,
     pub lost: usize,
     pub observed: usize,
+    /// How many later sequences are like it.
+    pub num_others: usize,
 }
 
 /// Finds the first such sequence, for emissions that read these outputs, lags and controls.
@@ -81,7 +83,7 @@ pub fn costly_gap(
 ) -> Option<CostlyGap> {
     let (obs, control_table) = (data.table(Source::Obs), data.table(Source::Controls));
     let mut blame = vec![0; obs.width() + control_table.width()];
-    (0..data.ends.len()).find_map(|sequence| {
+    let mut costly = (0..data.ends.len()).filter_map(|sequence| {
         blame.fill(0);
         let (mut lost, mut observed) = (0, 0);
         let mut last_gap: Option<(usize, usize)> = None;
@@ -106,6 +108,14 @@ pub fn costly_gap(
             Some(column) => (Source::Controls, column),
             None => (Source::Obs, worst),
         };
-        (lost * 10 > observed).then_some(CostlyGap { sequence, source, column, lost, observed })
-    })
+        (lost * 10 > observed).then_some(CostlyGap {
+            sequence,
+            source,
+            column,
+            lost,
+            observed,
+            num_others: 0,
+        })
+    });
+    costly.next().map(|first| CostlyGap { num_others: costly.count(), ..first })
 }

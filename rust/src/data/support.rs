@@ -38,7 +38,7 @@ impl Support {
 
     pub fn describe(self) -> String {
         match self {
-            Self::Real => "a finite number, or NaN for missing".into(),
+            Self::Real => "a finite number".into(),
             Self::Positive => "a finite number above 0".into(),
             Self::Count => "a whole number from 0 up".into(),
             Self::Category(count) => format!("a whole number from 0 to {}", count - 1),

@@ -61,11 +61,6 @@ impl<P: Problem> Run<P> {
         })
     }
 
-    /// The same run with its past forgotten.
-    pub fn restarted(self) -> Self {
-        Self { evolution: vec![self.objective()], converged: false, ..self }
-    }
-
     pub fn objective(&self) -> f64 {
         self.evolution[self.evolution.len() - 1]
     }

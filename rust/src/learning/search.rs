@@ -35,20 +35,27 @@ const PATIENCE: usize = 2;
 const MAX_ROUNDS: usize = 12;
 
 struct Candidate<P: Searchable> {
+    start: P::Model,
     run: Run<P>,
     num_collapsed: usize,
 }
 
 impl<P: Searchable> Candidate<P> {
-    fn advanced(problem: &P, mut run: Run<P>, max_iterations: usize) -> Result<Self> {
+    fn new(problem: &P, start: P::Model, max_iterations: usize) -> Result<Self> {
+        Self { run: Run::new(problem, start.clone())?, start, num_collapsed: 0 }
+            .advanced(problem, max_iterations)
+    }
+
+    fn advanced(mut self, problem: &P, max_iterations: usize) -> Result<Self> {
         let settings = Settings {
             tolerance: Some(TOLERANCE),
             max_iterations,
             accelerate: true,
             resumable: true,
         };
-        run.advance(problem, settings, &mut |_| Ok(()))?;
-        Ok(Self { num_collapsed: problem.num_collapsed(&run.model, &run.statistics)?, run })
+        self.run.advance(problem, settings, &mut |_| Ok(()))?;
+        self.num_collapsed = problem.num_collapsed(&self.run.model, &self.run.statistics)?;
+        Ok(self)
     }
 
     /// The better one is less. A collapsed state is worse than any loss of likelihood.
@@ -144,12 +151,11 @@ fn carry_on<P: Searchable>(
     runners: Vec<Candidate<P>>,
     max_iterations: usize,
 ) -> Result<Vec<Candidate<P>>> {
-    let slots: Vec<_> =
-        runners.into_iter().map(|candidate| Mutex::new(Some(candidate.run))).collect();
+    let slots: Vec<_> = runners.into_iter().map(|candidate| Mutex::new(Some(candidate))).collect();
     gather(slots.len(), |index| {
-        let run =
+        let runner =
             slots[index].lock().ok().and_then(|mut slot| slot.take()).expect("each is taken once");
-        Candidate::advanced(problem, run, max_iterations)
+        runner.advanced(problem, max_iterations)
     })
 }
 
@@ -181,7 +187,7 @@ fn race<P: Searchable>(problem: &P, mut waiting: Vec<Candidate<P>>) -> Result<Ca
     }
 }
 
-/// The best run found, close to convergence. `guess` counts as one of the starts.
+/// The start from which EM went highest. `guess` counts as one of the starts.
 ///
 /// `known` has a state or -1 for each row, or is empty. `progress` hears of each stage.
 pub fn search<P: Searchable>(
@@ -192,7 +198,7 @@ pub fn search<P: Searchable>(
     num_starts: Option<usize>,
     seed: u64,
     progress: &mut dyn FnMut(f64) -> Result<()>,
-) -> Result<Run<P>> {
+) -> Result<P::Model> {
     let count = problem.num_states();
     let field = num_starts.unwrap_or(if count == 1 { 1 } else { (6 + 4 * count).min(26) });
     let starters = gather(field, |index| {
@@ -200,7 +206,7 @@ pub fn search<P: Searchable>(
             Some(guess) if index + 1 == field => guess.clone(),
             _ => start_from_labels(problem, &first_labels(features, count, seed, index, known))?,
         };
-        Candidate::advanced(problem, Run::new(problem, model)?, HEATS[0].1)
+        Candidate::new(problem, model, HEATS[0].1)
     })?;
     progress(starters[0].run.objective())?;
     let mut best = race(problem, starters)?;
@@ -213,11 +219,7 @@ pub fn search<P: Searchable>(
             let mut generator = random::stream(seed, field + round * REGROUPINGS + index);
             let labels =
                 regroup(features, &labels, count, &mut generator)?.ok_or_else(Error::overflow)?;
-            Candidate::advanced(
-                problem,
-                Run::new(problem, start_from_labels(problem, &labels)?)?,
-                HEATS[1].1,
-            )
+            Candidate::new(problem, start_from_labels(problem, &labels)?, HEATS[1].1)
         });
         failures += 1;
         let challenger = unless_astray(challengers)?.map(|mut all| all.swap_remove(0));
@@ -227,12 +229,12 @@ pub fn search<P: Searchable>(
             {
                 failures = 0;
             }
-            let finished = unless_astray(Candidate::advanced(problem, winner.run, HEATS[2].1))?;
+            let finished = unless_astray(winner.advanced(problem, HEATS[2].1))?;
             best = finished.filter(|finished| finished.order(&best).is_lt()).unwrap_or(best);
         }
         if failures == PATIENCE {
             break;
         }
     }
-    Ok(best.run)
+    Ok(best.start)
 }

@@ -44,8 +44,8 @@ impl Model {
         let of_state = |state: usize| {
             let (rows, own) = (occupancy[state], margins[state]);
             let on_ties = own < AT_FLOOR && rows < FLAT_STRETCH * visits[state];
-            let on_few =
-                rows < 5.0 * needed && (own < AT_FLOOR || own.ln() < log_typical - 1e3_f64.ln());
+            let on_few = rows < needed + 1.0
+                || rows < 5.0 * needed && (own < AT_FLOOR || own.ln() < log_typical - 1e3_f64.ln());
             let at_floor = own < AT_FLOOR || (has_constants && margin(state, false) < AT_FLOOR);
             StateHealth { occupancy: rows, at_floor, collapsed: rows >= 0.5 && (on_ties || on_few) }
         };

@@ -122,10 +122,10 @@ impl Data {
     }
 }
 
-pub type Gap = (usize, &'static str, usize, usize, usize);
+pub type Gap = (usize, &'static str, usize, usize, usize, usize);
 
 pub fn gap(gap: data::CostlyGap) -> Gap {
-    (gap.sequence, gap.source.name(), gap.column, gap.lost, gap.observed)
+    (gap.sequence, gap.source.name(), gap.column, gap.lost, gap.observed, gap.num_others)
 }
 
 /// A C-ordered array for the core to fill, with one row on its first axis for each result.

@@ -134,8 +134,8 @@ impl Fitting {
             *seed,
             progress,
         )?;
-        // The evolution, the callback and the cap are those of the last run alone.
-        self.drive(problem, best.restarted())
+        // Running the winner again gives the evolution, the callback and the cap their usual meaning.
+        self.drive(problem, Run::new(problem, best)?)
     }
 }
 
