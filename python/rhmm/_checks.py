@@ -14,6 +14,7 @@ Seed: TypeAlias = "int | np.random.Generator | None"
 
 # Each probability typed to four digits is off by up to half of this.
 TYPING_SLACK = 1e-4
+MAX_COUNT = 2**62
 
 
 def whole_number(value: Any, name: str, least: int, most: float = np.inf) -> int:
@@ -59,6 +60,11 @@ def require_all(good: Any, values: Array, name: str, expected: str) -> None:
         raise ValueError(f"{name}{place} must be {expected}, got {values[at]}")
 
 
+def is_masked(value: Any) -> bool:
+    """NumPy's own test also says yes to pandas' nullable arrays, which lack its methods."""
+    return isinstance(value, np.ma.MaskedArray) and bool(np.ma.is_masked(value))
+
+
 def floats(value: Any, name: str, *, finite: bool = True) -> Array:
     """A private float64 copy."""
     try:
@@ -70,7 +76,7 @@ def floats(value: Any, name: str, *, finite: bool = True) -> Array:
             f"{name} must hold real numbers, got {type(value).__name__} of {array.dtype}"
         )
     array = np.array(array, dtype=np.float64, order="C")
-    if np.ma.is_masked(value):
+    if is_masked(value):
         array[np.ma.getmaskarray(value)] = np.nan
     if finite:
         require_all(np.isfinite(array), array, name, "finite")

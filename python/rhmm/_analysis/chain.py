@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _checks, _core
 from .._checks import Array
-from .._data.tables import is_list_of_sequences, read_array
+from .._data.tables import is_list_of_sequences, named_row, read_array
 from .._inference import require_model
 from .._models import hooks
 from .._models.abstract import AbstractHMM
@@ -25,11 +25,15 @@ def _matrix(model: AbstractHMM, controls: Any) -> Array:
             "the transitions vary with the data, so the chain has no one matrix; "
             "where only controls drive it, pass one row of controls"
         )
+    controls = named_row(controls, "controls", model.control_columns)
     is_block = controls is None or np.ndim(controls) == 2
     if is_block and controls is not None and len(controls) != 1:
         raise ValueError(f"controls must be one row, got {len(controls)}")
-    if not isinstance(trans, LogitTransitions) and controls is not None:
-        block = np.asarray(controls) if is_block else np.asarray(controls)[None]
+    # Where `LogitTransitions` names its own columns, it needs to see the names.
+    has_names = hasattr(controls, "keys") or hasattr(controls, "columns")
+    if controls is not None and not (isinstance(trans, LogitTransitions) and has_names):
+        rows = read_array(controls, "controls", model.control_columns)[0]
+        block = rows if is_block else rows[None]
         controls = block if model.vectorized else block[0]
     matrix = hooks.call(model.transition_matrix, controls)
     matrix = np.asarray(matrix.toarray() if is_sparse(matrix) else matrix, dtype=float)

@@ -23,7 +23,10 @@ FIRST_STEP = 1e-5
 SAFE_SHARE = 1e-3
 
 
-def _regressor_means(regression: Regression, columns: slice, sequences: Sequences) -> Array:
+def _regressor_moments(
+    regression: Regression, columns: slice, sequences: Sequences
+) -> tuple[Array, Array]:
+    """The mean of each regressor, and its mean distance from that, or 1 if it has none."""
     rows = np.arange(0, sequences.num_rows, -(-sequences.num_rows // CENTRING_ROWS))
     blocks = [np.empty((len(rows), 0))]
     if regression._num_lagged:
@@ -35,7 +38,17 @@ def _regressor_means(regression: Regression, columns: slice, sequences: Sequence
         blocks.append(controls[:, regression._control_positions(sequences.shape)])
     regressors = np.concatenate(blocks, axis=1, dtype=float)
     known = ~np.isnan(regressors)
-    return np.asarray(regressors.sum(0, where=known) / np.maximum(known.sum(0), 1))
+    counts = np.maximum(known.sum(0), 1)
+    means = regressors.sum(0, where=known) / counts
+    spreads = np.abs(regressors - means).sum(0, where=known) / counts
+    return means, np.where(spreads > 1e-12 * np.abs(means), spreads, 1.0)
+
+
+def _predictor_units(regression: Regression) -> Array:
+    """`(K, rows)`, a change in the linear predictor that one row of data would notice."""
+    variances = regression._arrays().get("covariances", np.ones(regression.num_states))
+    variances = np.diagonal(variances, 0, 1, 2) if variances.ndim == 3 else variances
+    return np.asarray(np.sqrt(variances.reshape(regression.num_states, -1)))
 
 
 class Directions:
@@ -68,8 +81,8 @@ class Directions:
                     model._num_lagged_outputs if is_logit else getattr(component, "num_outputs", 0)
                 )
                 columns = slice(0, width) if is_logit else slice(first_output, first_output + width)
-                means = _regressor_means(component, columns, bound.sequences)
-                self._add_regression(component, first, means, at_floor)
+                moments = _regressor_moments(component, columns, bound.sequences)
+                self._add_regression(component, first, *moments, at_floor)
                 first_output += 0 if is_logit else width
         self.moves = np.reshape(self._rows, (len(self._rows), self._firsts[-1]))
 
@@ -93,7 +106,7 @@ class Directions:
                 self._add(first, move, FIRST_STEP, SAFE_SHARE * law.values[entry])
 
     def _add_regression(
-        self, regression: Regression, first: int, means: Array, at_floor: Array
+        self, regression: Regression, first: int, means: Array, spreads: Array, at_floor: Array
     ) -> None:
         ids = regression._free_ids()
         arrays = regression._arrays()
@@ -109,13 +122,17 @@ class Directions:
         biases = coefficients[..., 0].ravel()
         weights = coefficients[..., 1:].reshape(-1, len(means)) if len(means) else None
         values = np.concatenate([array.ravel() for array in arrays.values()])
+        # The core refines each step, but cannot recover from one that jumps between states.
+        steps = FIRST_STEP * np.maximum(np.abs(values), 1e-2)
+        units = _predictor_units(regression)[..., None] / np.append(1.0, spreads)
+        steps[coefficients] = np.maximum(FIRST_STEP * units, 1e-12 * np.abs(values[coefficients]))
         for own in np.unique(ids[(ids >= 0) & ~floored]):
             move = (ids == own).astype(float)
             if weights is not None and len(hits := np.argwhere(ids[weights] == own)):
                 # Turning about the regressor's mean keeps a weight apart from its bias.
                 linked = ids[biases[hits[:, 0]]]
                 move[np.isin(ids, linked[linked >= 0])] = -means[hits[0, 1]]
-            self._add(first, move, FIRST_STEP * max(abs(values[own]), 1e-2), limits[own])
+            self._add(first, move, steps[own], limits[own])
 
     def nudges(self) -> list[tuple[list[tuple[int, float]], tuple[float, float]]]:
         """The directions in the core's layout."""

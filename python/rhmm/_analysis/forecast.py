@@ -49,6 +49,9 @@ class Forecast:
         bound = model._bind(future, densities=False, resumed=log_probs is not None)
         self._num_states, self._exact = bound.num_states, None
         if not model._num_lagged_outputs:
+            # NumPy raises MemoryError for what cannot fit, where the core would abort.
+            width = getattr(model, "num_outputs", None) or 0
+            np.empty((future.num_rows, max(bound.num_states, width**2)))
             data = bound.data
             if self._log_probs is not None:
                 data = data.with_starts(self._log_probs, True)
@@ -113,7 +116,14 @@ def _continued(index: Any, steps: int) -> Any:
     import pandas as pd
 
     if isinstance(index, pd.PeriodIndex):
-        return pd.period_range(index[-1] + 1, periods=steps, name=index.name)
+        ordinals = _continued(pd.Index(index.astype("int64")), steps)
+        if ordinals is None:
+            return pd.period_range(index[-1] + 1, periods=steps, name=index.name)
+        periods = pd.arrays.PeriodArray(ordinals.to_numpy(), dtype=index.dtype)
+        return pd.Index(periods, name=index.name)
+    if isinstance(index, pd.RangeIndex):
+        first = index[-1] + index.step
+        return pd.RangeIndex(first, first + steps * index.step, index.step, name=index.name)
     if isinstance(index, (pd.DatetimeIndex, pd.TimedeltaIndex)) and (
         frequency := index.freq or index.inferred_freq
     ):
@@ -121,11 +131,11 @@ def _continued(index: Any, steps: int) -> Any:
         times = make(index[-1], periods=steps + 1, freq=frequency, name=index.name, unit=index.unit)
         return times[1:]
     if index.dtype.kind in "iuf" and len(index) > 1:
-        gaps = np.diff(index.to_numpy())
+        is_whole = index.dtype.kind != "f" and not index.hasnans
+        labels = index.astype(np.int64 if is_whole else np.float64).to_numpy()
+        gaps = np.diff(labels)
         if gaps[0] != 0 and np.allclose(gaps, gaps[0], rtol=1e-9, atol=0):
-            return pd.Index(
-                index[-1] + gaps[0] * np.arange(1, steps + 1, dtype=gaps.dtype), name=index.name
-            )
+            return pd.Index(labels[-1] + gaps[0] * np.arange(1, steps + 1), name=index.name)
     return None
 
 
@@ -152,6 +162,9 @@ def future_steps(
             f"future_controls must be one sequence like the data, got {future.num_sequences}"
         )
     require_known(future, "future_controls")
+    if future.controls is not None:
+        # Paths are simulated on first use, when the user's array may hold something else.
+        future.controls = future.controls.with_blocks([future.controls.joined().copy()])
     if (
         history is not None
         and model._emission_lags

@@ -16,6 +16,27 @@ from .._models import hooks
 from .._models.abstract import AbstractHMM
 
 
+def _mean(law: Any, obs: Any) -> Any:
+    """SciPy's multivariate normal has its mean as an attribute."""
+    return law.mean() if callable(law.mean) else law.mean
+
+
+def _cdf(law: Any, obs: Any) -> Any:
+    below = law.cdf(obs)
+    if np.size(below) != np.size(obs):
+        raise TypeError(
+            f"residuals need a cdf for each output, of shape {np.shape(obs)}; "
+            f"the model's distributions give {np.shape(below)}"
+        )
+    return below
+
+
+def _like(obs: Any, values: Any) -> Array:
+    if np.size(values) == np.size(obs):
+        return np.reshape(values, np.shape(obs))
+    return np.broadcast_to(values, np.shape(obs))
+
+
 class OneStepAhead:
     """Each row's prediction from the earlier rows and its own controls.
 
@@ -50,11 +71,7 @@ class OneStepAhead:
     @cached_property
     def mean(self) -> Any:
         """`(T, D)`."""
-        values = (
-            self._native[0]
-            if self._native
-            else self._mixed("mean", lambda law, _: law.mean(), needs_obs=False)
-        )
+        values = self._native[0] if self._native else self._mixed("mean", _mean, needs_obs=False)
         return self._sequences.layout.restore(values, self._sequences.obs_names)
 
     @cached_property
@@ -65,7 +82,7 @@ class OneStepAhead:
         """
         if self._native:
             return self._sequences.layout.restore(self._native[1], self._sequences.obs_names)
-        below = self._mixed("cdf", lambda law, obs: law.cdf(obs), needs_obs=True)
+        below = self._mixed("cdf", _cdf, needs_obs=True)
         mass = self._mixed(
             "cdf",
             lambda law, obs: np.exp(law.logpmf(obs)) if hooks.is_discrete(law) else 0.0,
@@ -89,7 +106,7 @@ class OneStepAhead:
             if not all(hasattr(law, method) for law in laws):
                 raise TypeError(f"this needs the method {method} on the model's distributions")
             return np.array(
-                [np.broadcast_to(value(law, block.obs), np.shape(block.obs)) for law in laws],
+                [_like(block.obs, value(law, block.obs)) for law in laws],
                 dtype=float,
             )
 

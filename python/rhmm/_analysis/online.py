@@ -24,7 +24,7 @@ def _as_block(row: Any, names: Names, argument: str) -> Any:
         if absent := [name for name in names or () if name not in row]:
             raise ValueError(f"{argument} lacks the columns {absent}")
         row = [row[name] for name in names or row]
-    block = np.ma.asarray(row)[None] if np.ma.is_masked(row) else np.asarray(row)[None]
+    block = np.ma.asarray(row)[None] if _checks.is_masked(row) else np.asarray(row)[None]
     if block.ndim > 2:
         raise ValueError(
             f"{argument} must be one row, got shape {block.shape[1:]}; use update_many for a block"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .._checks import Array, floats, require_all, require_shape
+from .._checks import MAX_COUNT, Array, floats, require_all, require_shape
 from .boundaries import checked_ends, group_rows, require_same_index, require_same_rows
 from .layout import Layout
 from .sequences import Sequences
@@ -117,6 +117,8 @@ def prepare_unobserved(
 ) -> Sequences:
     """Steps that have no outputs yet. The controls set the layout, if there are any."""
     if controls is None:
+        if (num_steps or 0) > MAX_COUNT:
+            raise MemoryError(f"{num_steps} steps cannot fit in memory")
         return Sequences(Layout("single", np.array([num_steps], np.int64)), None, None, None)
     inputs = read_table(controls, argument, reader.control_columns, batched=batched)
     layout = lay_out(inputs)

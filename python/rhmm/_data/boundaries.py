@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Array, require_all, require_shape
+from .._checks import Array, is_masked, require_all, require_shape
 from .tables import Table
 
 
@@ -33,7 +33,11 @@ def checked_ends(seq_ends: Any, num_rows: int) -> Array:
 def group_rows(groups: Any, num_rows: int) -> tuple[Array, Array, Array | None]:
     """The ends and labels of the groups, and any order needed to bring their rows together."""
     labels = np.asarray(groups, dtype=object if isinstance(groups, (list, tuple)) else None)
+    if labels.dtype == object and labels.ndim == 2 and isinstance(groups, (list, tuple)):
+        labels = np.fromiter(map(tuple, labels), object, len(labels))
     require_shape(labels, "groups", (num_rows,))
+    if is_masked(groups):
+        require_all(~groups.mask, groups, "groups", "a label")
     if labels.dtype == object:
         is_label = [
             label is not None and (label == label) is not False and type(label).__name__ != "NAType"

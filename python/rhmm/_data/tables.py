@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from .._checks import Array
+from .._checks import Array, is_masked
 
 Names: TypeAlias = "tuple[Hashable, ...] | None"
 Kind: TypeAlias = Literal["single", "batch", "list"]
@@ -15,6 +15,7 @@ Kind: TypeAlias = Literal["single", "batch", "list"]
 CORE_DTYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64))
 # Lists of smaller arrays are joined, which is quicker than handing them over one by one.
 JOIN_BELOW_SIZE = 1024
+NULLS = ("NAType", "MaskedConstant")
 
 
 class Table:
@@ -74,7 +75,7 @@ def _is_number(value: Any) -> bool:
     return (
         value is None
         or isinstance(value, (int, float, np.integer, np.floating, np.bool_))
-        or kind in ("NAType", "Decimal")
+        or kind in (*NULLS, "Decimal")
     )
 
 
@@ -83,8 +84,7 @@ def _with_nan(array: Array) -> Array:
     if array.dtype != object or not all(map(_is_number, array.flat)):
         return array
     values = [
-        np.nan if value is None or type(value).__name__ == "NAType" else value
-        for value in array.flat
+        np.nan if value is None or type(value).__name__ in NULLS else value for value in array.flat
     ]
     return np.array(values, dtype=np.float64).reshape(array.shape)
 
@@ -127,7 +127,7 @@ def read_array(value: Any, argument: str, wanted: Names = None) -> tuple[Array, 
         return _with_nan(value), None, None
     if (frame := _as_frame(value)) is not None:
         return *_read_frame(frame, argument, wanted), frame
-    if np.ma.is_masked(value) and value.dtype.kind in "biuf":
+    if is_masked(value) and value.dtype.kind in "biuf":
         return value.astype(np.float64).filled(np.nan), None, None
     try:
         return _with_nan(np.asarray(value)), None, None
@@ -136,6 +136,26 @@ def read_array(value: Any, argument: str, wanted: Names = None) -> tuple[Array, 
             f"{argument} is a nested list with rows of different lengths; "
             "pass sequences of different lengths as a list of arrays"
         ) from None
+
+
+def named_row(value: Any, argument: str, wanted: Names) -> Any:
+    """A dict, or a row of a DataFrame, as a list in the wanted order. Anything else is kept."""
+    if not wanted or not hasattr(value, "keys") or hasattr(value, "columns"):
+        return value
+    absent = [name for name in wanted if name not in value]
+    if not isinstance(value, dict):
+        # A Series may also be one column, whose labels are those of its rows.
+        has_names = all(isinstance(label, str) for label in value.index[:1])
+        if (absent or not has_names) if len(wanted) == 1 else (absent and not has_names):
+            return value
+    if absent:
+        raise ValueError(f"{argument} lacks the columns {absent}")
+    return [value[name] for name in wanted]
+
+
+def read_by_name(value: Any, argument: str, wanted: Names) -> Array:
+    """One row or a block of rows, with the wanted columns if it has names."""
+    return read_array(named_row(value, argument, wanted), argument, wanted)[0]
 
 
 def _read_list(items: Any, argument: str, wanted: Names) -> Table:

@@ -182,7 +182,8 @@ def baum_welch(
         atol: Stop once the objective gains less than this. None runs every iteration.
         max_iterations: The most M-steps whose result is kept.
         accelerate: Leap along the path of EM where that gains. Only built-in models can.
-        known_states: A state for each row, or -1 where it is unknown.
+        known_states: A state for each row, or -1 where it is unknown. The log-likelihood is then
+            that of the outputs and the known states together.
         callback: Called as `callback(iteration, model, objective)` after each iteration, from 1.
         progress: Whether to show a bar. `"auto"` does for long work in a terminal or a notebook.
     """

@@ -196,7 +196,9 @@ def _refuse_description(description: Description, guess: AbstractHMM) -> None:
     """A guess may go only with defaults, and with sizes that are its own."""
     for name, value, default in zip(description._fields, description, Description(), strict=True):
         is_redundant = name in ("num_states", "num_lags") and value == getattr(guess, name, None)
-        if not is_redundant and (type(value) is not type(default) or value != default):
+        value = tuple(value) if isinstance(value, (list, dict)) else value
+        is_default = isinstance(value, (int, float, str, tuple, type(None))) and value == default
+        if not (is_redundant or is_default):
             raise ValueError(f"{name} describes a model, and so cannot go with guess")
 
 

@@ -136,7 +136,12 @@ def select(
             **{name: getattr(fit, name) for name in names},
         }
         if criterion == "heldout":
-            row["heldout"] = source.map(score, fit.model)[0][0] - fit.log_likelihood
+            total, num_observations, _ = source.map(score, fit.model)[0]
+            if num_observations == fit.num_observations:
+                raise ValueError(
+                    f"validation = {validation} holds out no row that carries evidence; raise it"
+                )
+            row["heldout"] = total - fit.log_likelihood
         rows.append(row)
         fits.append(fit)
         caught.append(own)

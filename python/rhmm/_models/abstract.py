@@ -110,8 +110,9 @@ class AbstractHMM:
         if num_steps is None and controls is None:
             raise ValueError("sample needs num_steps or controls")
         count = _checks.whole_number(num_samples, "num_samples", 1)
-        steps = None if num_steps is None else _checks.whole_number(num_steps, "num_steps", 1)
-        sequences = prepare_unobserved(self, steps, controls)
+        if num_steps is not None:
+            num_steps = _checks.whole_number(num_steps, "num_steps", 1)
+        sequences = prepare_unobserved(self, num_steps, controls)
         require_known(sequences)
         layout = sequences.layout
         # A history or a state for each sample makes each a sequence of its own.

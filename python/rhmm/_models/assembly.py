@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._checks import Array
+from .._data.tables import Names
 from .._parts.constraints import Checked
 from .._parts.emissions import Emissions, Family
 from .._parts.frozen import Component, Frozen
@@ -35,7 +36,7 @@ class Assembly(Frozen, AbstractHMM):
     def _set_lags(self) -> None:
         emissions, logit = self._emissions, self._trans
         if isinstance(emissions, tuple):
-            width = max((getattr(item, "num_outputs", 0) for item in emissions), default=0)
+            width = max(map(listed.num_outputs, emissions), default=0)
             lags = max(map(listed.num_lags, emissions))
         else:
             width, lags = emissions.num_outputs, emissions.num_lags
@@ -49,6 +50,12 @@ class Assembly(Frozen, AbstractHMM):
             self._set(
                 num_lags=max(lags, logit._num_lags(width or 1)), _num_lagged_outputs=width or 1
             )
+
+    def _named(self, obs_columns: Names, control_columns: Names) -> Self:
+        named = super()._named(obs_columns, control_columns)
+        if named is not self and isinstance(self._emissions, Emissions):
+            named._set(_emissions=self._emissions._named(obs_columns, control_columns))
+        return named
 
     def _families(self) -> list[Family]:
         return [] if isinstance(self._emissions, tuple) else self._emissions._families()

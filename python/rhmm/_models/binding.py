@@ -77,7 +77,13 @@ class Binding(Assembly):
         trans = self._trans
         if isinstance(trans, Probabilities):
             return trans.transitions()
-        return trans._compile(shape, self._num_lagged_outputs)
+        width = self._num_lagged_outputs
+        if width and shape and shape.num_outputs not in (None, width):
+            raise ValueError(
+                f"obs has {shape.num_outputs} columns, but trans.lag_weights is for {width}; "
+                "a Python emission with several outputs must state them as num_outputs"
+            )
+        return trans._compile(shape, width)
 
     def _start(self, sequences: Sequences, verify: bool) -> Start:
         if self._has_native_start:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _checks, _core
-from .._data.arguments import prepare, prepare_unobserved
+from .._data.arguments import Wanted, prepare, prepare_unobserved
 from .._data.sequences import Sequences
-from .._data.tables import Table
+from .._data.tables import Table, is_list_of_sequences, named_row, read_by_name
 from .._parts.constraints import Constraint, read_constraint
 from .._parts.controlled import ControlledEmission, LinearGaussians
 from .._parts.emissions import Emissions
@@ -149,6 +149,8 @@ class HMM(Binding):
             return self.init
         matrices = HMM.transition_matrix(self, controls)
         matrices = matrices.toarray() if is_sparse(matrices) else matrices
+        if isinstance(matrices, list) or matrices.ndim > 3:
+            raise ValueError(f"controls must be one sequence, got {len(matrices)}")
         return _core.stationary_distribution(matrices if matrices.ndim == 2 else matrices[:2][-1])
 
     def transition_matrix(
@@ -165,11 +167,22 @@ class HMM(Binding):
             sequences = prepare(self, obs, controls, history=history)
             varies = logit._num_controls + logit._num_lagged > 0
         else:
-            controls = controls if logit._num_controls else None
-            is_row = controls is not None and np.ndim(controls) <= (logit._num_controls > 1)
+            controls, names = controls if logit._num_controls else None, self.control_columns
+            own = tuple(column for column in logit.columns or () if isinstance(column, str))
+            row = named_row(controls, "controls", names or own)
+            if row is not controls:
+                is_row, names = True, names or own
+            elif controls is None or is_list_of_sequences(controls):
+                is_row = False
+            else:
+                is_wide = logit._num_controls > 1 or np.size(row) == len(names or ()) > 1
+                is_row = np.ndim(row) <= is_wide
             varies = controls is not None and not is_row
-            rows = np.reshape(controls, (1, -1)) if is_row else controls
-            sequences = prepare_unobserved(self, None if varies else 1, rows)
+            sequences = prepare_unobserved(
+                Wanted(0, self.obs_columns, names),
+                None if varies else 1,
+                np.reshape(row, (1, -1)) if is_row else controls,
+            )
             missing = np.full((sequences.num_rows, self._num_lagged_outputs or 1), np.nan)
             sequences.obs = Table("obs", [missing])
         matrices = self._move_probabilities(sequences)
@@ -178,12 +191,16 @@ class HMM(Binding):
     def obs_distributions(self, controls: Any = None, history: Any = None) -> list[Any]:
         """Each state's law of one row, or of a block of rows. `history` is zeros by default."""
         emissions = self._emissions
+        if hasattr(history, "columns"):
+            history = read_by_name(history, "history", self.obs_columns)
         if not isinstance(emissions, tuple):
             if not emissions.num_lags:
                 history = None
             elif np.ndim(history) > 1:
                 history = np.asarray(history)[..., -emissions.num_lags :, :]
             return [emissions.distribution(k, controls, history) for k in range(self.num_states)]
+        if controls is not None and self.control_columns:
+            controls = read_by_name(controls, "controls", self.control_columns)
         if history is None and self._emission_lags:
             history = np.zeros((*np.shape(controls)[:1], self.num_lags, self.num_outputs or 1))
         return [listed.law(item, Block(None, controls, history)) for item in emissions]

@@ -88,6 +88,8 @@ def log_density(law: Any, obs: Any) -> Any:
         raise TypeError(
             f"obs_distributions must return objects with logpdf or logpmf, got {type(law).__name__}"
         )
+    if type(law).__name__ == "dirichlet_frozen":
+        obs = np.transpose(obs)  # unlike SciPy's other laws, it takes a point in each column
     return law.logpmf(obs) if is_discrete(law) else law.logpdf(obs)
 
 
@@ -227,7 +229,9 @@ def draws(
         if count > 1:
             require_own_noise(name, hook, block)
         return result
-    return np.array([hook(block.take(row)) for row in range(count)])
+    result = np.array([hook(block.take(row)) for row in range(count)])
+    # Some of SciPy's multivariate laws give a single draw as (1, D).
+    return result[:, 0] if result.ndim == 3 and result.shape[1] == 1 else result
 
 
 def draw_from(

@@ -29,6 +29,12 @@ def num_lags(item: Any) -> int:
     return item.num_lags if isinstance(item, ControlledEmission) else 0
 
 
+def num_outputs(item: Any) -> int:
+    """0 if it does not say. SciPy's multivariate distributions call it `dim`."""
+    width = getattr(item, "num_outputs", None) or getattr(item, "dim", 0)
+    return int(width) if isinstance(width, (int, np.integer)) else 0
+
+
 class BoundEmission:
     """A `ControlledEmission` at given controls, which makes it a distribution."""
 

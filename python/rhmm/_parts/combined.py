@@ -7,6 +7,7 @@ from typing import Any
 
 from .. import _checks, _core
 from .._data.sequences import Sequences, Shape
+from .._data.tables import Names
 from .emissions import Emissions, Family, require_outputs
 from .frozen import overrides
 
@@ -59,6 +60,14 @@ class IndependentEmissions(Emissions):
 
     def _with_families(self, families: list[Family]) -> IndependentEmissions:
         return self._replace(parts=tuple(families))
+
+    def _named(self, obs_columns: Names, control_columns: Names) -> IndependentEmissions:
+        parts, first = [], 0
+        for part in self.parts:
+            own = obs_columns and obs_columns[first : first + part.num_outputs]
+            parts.append(part._named(own, control_columns))
+            first += part.num_outputs
+        return super()._named(obs_columns, control_columns)._with_families(parts)
 
     def _paths(self, arrays: list[dict[str, Any]]) -> dict[str, Any]:
         return {

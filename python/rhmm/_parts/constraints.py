@@ -30,6 +30,9 @@ def read_mask(mask: Any, name: str, shape: tuple[int, ...]) -> Array:
     try:
         return np.broadcast_to(mask, shape).copy()
     except ValueError:
+        # Models from `fit` keep the D axes of a scalar output, which its masks may leave out.
+        if np.squeeze(mask).shape == tuple(size for size in shape if size != 1):
+            return np.array(mask).reshape(shape)
         raise ValueError(f"{name} must be a mask of shape {shape}, got {mask.shape}") from None
 
 

@@ -11,7 +11,7 @@ from .._checks import Array, Seed
 from .._data.arguments import read_history
 from .._data.layout import Layout
 from .._data.sequences import Sequences
-from .._data.tables import Table, read_array
+from .._data.tables import Table, named_row, read_array, read_by_name
 
 if TYPE_CHECKING:
     from .emissions import Emissions
@@ -25,7 +25,10 @@ class Distribution:
         # The number of rows, if it is a block.
         self._count: int | None = None
         if controls is not None and any(family._num_controls for family in emissions._families()):
-            array, self._names, frame = read_array(controls, "controls")
+            wanted = emissions.control_columns
+            controls = named_row(controls, "controls", wanted)
+            array, names, frame = read_array(controls, "controls", wanted)
+            self._names = names or wanted
             array = _checks.floats(array, "controls")
             _checks.require_shape(array, "controls", (), ("M",), ("n", "M"))
             reads_one = all(
@@ -33,14 +36,17 @@ class Distribution:
             )
             if array.ndim == 2 or (array.size > 1 and reads_one):
                 self._count = len(array)
-            elif frame is not None:
+            elif frame is not None and not wanted:
                 self._names = tuple(getattr(controls, "index", ())) or None  # a row of a DataFrame
             self._controls = array.reshape(self._count or 1, -1)
         lags = (emissions.num_lags, emissions.num_outputs)
         if np.ndim(history) == 3:
             self._count = len(history)
         self._history = read_history(
-            np.zeros(lags) if history is None else history, self._count or 1, *lags, None
+            np.zeros(lags) if history is None else history,
+            self._count or 1,
+            *lags,
+            emissions.obs_columns,
         )
         if self._history is not None:
             _checks.require_all(~np.isnan(self._history), self._history, "history", "known")
@@ -79,7 +85,8 @@ class Distribution:
     def logpdf(self, obs: Any) -> Any:
         """The log density of one row, or of each in a block. Missing outputs are marginalised."""
         width = self._emissions.num_outputs
-        array = _checks.floats(read_array(obs, "obs")[0], "obs", finite=False)
+        array = read_by_name(obs, "obs", self._emissions.obs_columns)
+        array = _checks.floats(array, "obs", finite=False)
         _checks.require_shape(
             array, "obs", (width,), ("n", width), *([(), ("n",)] if width == 1 else [])
         )

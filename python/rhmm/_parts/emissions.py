@@ -8,8 +8,9 @@ import numpy as np
 
 from .. import _checks, _core
 from .._checks import Array
-from .._data.arguments import Wanted, prepare
+from .._data.arguments import prepare
 from .._data.sequences import Sequences, Shape
+from .._data.tables import Names
 from .distribution import Distribution
 from .frozen import Frozen
 from .probabilities import even_start
@@ -31,6 +32,10 @@ def require_outputs(shape: Shape | None, num_outputs: int) -> None:
 
 class Emissions(Frozen):
     """The law of the outputs in each state."""
+
+    # Those of the model that these emissions were fitted in.
+    obs_columns: Names = None
+    control_columns: Names = None
 
     # Whether outputs have no D axis, and whether they are whole numbers.
     _is_scalar: bool = False
@@ -82,13 +87,17 @@ class Emissions(Frozen):
     def _absorb_parts(self, flats: Any) -> Self:
         return self._with_families([family._absorb(flats) for family in self._families()])
 
+    def _named(self, obs_columns: Names, control_columns: Names) -> Self:
+        return self._replace(obs_columns=obs_columns, control_columns=control_columns)
+
     def _permuted(self, order: Array) -> Self:
         return self._with_families([family._permuted(order) for family in self._families()])
 
     def _shaped(self, outputs: Array) -> Array:
         """Drawn `(..., D)` outputs, with the axes and dtype that users expect."""
         outputs = outputs[..., 0] if self._is_scalar else outputs
-        return outputs.astype(np.int64) if self._is_discrete else outputs
+        is_whole = self._is_discrete and outputs.max() < 2.0**63
+        return outputs.astype(np.int64) if is_whole else outputs
 
     def _log_likelihoods(self, sequences: Sequences) -> Array:
         table = np.empty((sequences.num_rows, self.num_states))
@@ -129,7 +138,7 @@ class Emissions(Frozen):
         history: Any = None,
     ) -> Any:
         """`(T, K)` log densities, zero where a step carries no evidence."""
-        sequences = prepare(Wanted(self.num_lags), obs, controls, seq_ends, groups, history)
+        sequences = prepare(self, obs, controls, seq_ends, groups, history)
         return sequences.layout.restore(self._log_likelihoods(sequences))
 
     def m_step(
@@ -146,11 +155,9 @@ class Emissions(Frozen):
 
         Families with no closed form take one damped Newton step.
         """
-        sequences = prepare(Wanted(self.num_lags), obs, controls, seq_ends, groups, history)
+        sequences = prepare(self, obs, controls, seq_ends, groups, history)
         if sequences.layout.is_one_sequence and len(getattr(posterior, "seq_ends", ())) > 1:
-            sequences = prepare(
-                Wanted(self.num_lags), obs, controls, posterior.seq_ends, None, history
-            )
+            sequences = prepare(self, obs, controls, posterior.seq_ends, None, history)
         return self._fitted(sequences, sequences.rows_of(posterior.smoothed_probs, "posterior"))
 
 

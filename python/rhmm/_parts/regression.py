@@ -40,6 +40,10 @@ def column_positions(columns: Iterable[Hashable], shape: Shape, argument: str) -
         if isinstance(column, numbers.Integral) and -count <= int(column) < count:
             positions.append(int(column) % count)
         elif column in names:
+            if len(names) != count:
+                raise ValueError(
+                    f"controls must have the {len(names)} columns {list(names)}, got {count}"
+                )
             positions.append(names.index(column))
         else:
             has = f"the columns {list(names)}" if names else f"{count} columns without names"
