@@ -35,10 +35,12 @@ pub fn solve(matrix: ArrayView2<f64>, right: &[f64]) -> Vec<f64> {
     solution.col_as_slice(0).to_vec()
 }
 
+#[inline]
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
+#[inline]
 pub fn add_to(sum: &mut [f64], terms: &[f64]) {
     sum.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
 }

@@ -12,6 +12,7 @@ pub fn stream(seed: u64, index: usize) -> Generator {
 }
 
 /// The position where the running sum of `weights` passes `target`. Never one of weight zero.
+#[inline]
 pub fn pick(weights: &[f64], target: f64) -> usize {
     let (mut sum, mut picked) = (0.0, 0);
     for (index, &weight) in weights.iter().enumerate() {

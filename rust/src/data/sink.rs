@@ -32,8 +32,10 @@ impl<'a> Sink<'a> {
         f64::from_bits(self.cells[row * self.width + column].load(Relaxed))
     }
 
-    pub fn set_row<T: bytemuck::Pod>(&self, row: usize, values: &[T]) {
-        values.iter().enumerate().for_each(|(column, &value)| self.set(row, column, value));
+    #[inline]
+    pub fn set_row(&self, row: usize, values: &[f64]) {
+        let cells = &self.cells[row * self.width..][..values.len()];
+        cells.iter().zip(values).for_each(|(cell, value)| cell.store(value.to_bits(), Relaxed));
     }
 
     pub fn width(&self) -> usize {

@@ -95,6 +95,7 @@ impl<'a, T: Number> Strided<'a, T> {
         }
     }
 
+    #[inline]
     pub fn get(&self, row: usize, column: usize) -> f64 {
         self.reader(row, 1, column)(0)
     }
@@ -158,6 +159,16 @@ impl<'a> Table<'a> {
         (&self.blocks[index].1, row - self.blocks[index].0)
     }
 
+    /// Fills `out` with the start of a row.
+    #[inline]
+    pub fn read_row(&self, row: usize, out: &mut [f64]) {
+        if !out.is_empty() {
+            let (block, row) = self.locate(row);
+            typed!(block, matrix => out.iter_mut().enumerate().for_each(|(column, value)| *value = matrix.get(row, column)));
+        }
+    }
+
+    #[inline]
     pub fn get(&self, row: usize, column: usize) -> f64 {
         let (block, row) = self.locate(row);
         typed!(block, matrix => matrix.get(row, column))

@@ -17,6 +17,8 @@ pub struct Categorical {
     softmax: Softmax,
     /// Without regressors: the log probabilities, by symbol and then state.
     table: Vec<f64>,
+    /// Likewise the probabilities, by state and then symbol.
+    laws: Vec<f64>,
     /// Whether counting symbols is the whole M-step.
     counts_suffice: bool,
 }
@@ -38,7 +40,7 @@ fn positions<S: Simd>(symbols: Vector<S>, stride: usize) -> [u64; LANES] {
 impl Categorical {
     /// `unconstrained` says that no bias is fixed or shared, but for the reference class.
     pub fn new(coefficients: Coefficients, unconstrained: bool) -> Self {
-        let (num_states, num_symbols, num_terms) = coefficients.values.dim();
+        let (num_states, num_symbols, num_terms) = coefficients.shape;
         let mut table = vec![0.0; if num_terms == 1 { num_states * num_symbols } else { 0 }];
         for state in 0..table.len() / num_symbols {
             let biases = coefficients.biases(state);
@@ -48,9 +50,13 @@ impl Categorical {
                 table[symbol * num_states + state] = biases[symbol] - top - log_total
             });
         }
+        let laws = (0..table.len())
+            .map(|at| table[at % num_symbols * num_states + at / num_symbols].exp())
+            .collect();
         Self {
             softmax: Softmax { coefficients },
             table,
+            laws,
             counts_suffice: unconstrained && num_terms == 1,
         }
     }
@@ -79,12 +85,12 @@ impl Emissions for Categorical {
     }
 
     fn cost(&self) -> usize {
-        let (_, num_symbols, num_terms) = self.coefficients().values.dim();
+        let (_, num_symbols, num_terms) = self.coefficients().shape;
         if self.table.is_empty() { num_symbols * (num_terms + 20) } else { 8 }
     }
 
     fn log_densities(&self, frame: &Frame, steps: Range<usize>, _usable: &[u8], out: &mut [Lanes]) {
-        let (num_states, num_symbols, num_terms) = self.coefficients().values.dim();
+        let (num_states, num_symbols, num_terms) = self.coefficients().shape;
         let symbols = self.symbols(frame, steps.clone());
         if !self.table.is_empty() {
             return vectorized!(s => {
@@ -122,7 +128,7 @@ impl Emissions for Categorical {
     }
 
     fn collect(&self, frame: &Frame, posterior: Rows, usable: &[u8], sums: &mut Sums) {
-        let (num_states, num_symbols, _) = self.coefficients().values.dim();
+        let (num_states, num_symbols, _) = self.coefficients().shape;
         if self.counts_suffice {
             let rows =
                 posterior.values.chunks_exact(num_states).zip(self.symbols(frame, 0..frame.len));
@@ -197,8 +203,11 @@ impl Emissions for Categorical {
         vec![(0..self.coefficients().num_states()).flat_map(of_state).collect()]
     }
 
-    fn sample(&self, _state: usize, eta: &[f64], generator: &mut Generator, out: &mut [f64]) {
-        out[0] = pick(&probabilities(eta), generator.random()) as f64;
+    fn sample(&self, state: usize, eta: &[f64], generator: &mut Generator, out: &mut [f64]) {
+        out[0] = match self.laws.get(state * eta.len()..(state + 1) * eta.len()) {
+            Some(law) => pick(law, generator.random()),
+            None => pick(&probabilities(eta), generator.random()),
+        } as f64;
     }
 
     fn mean(&self, _state: usize, eta: &[f64], out: &mut [f64]) {

@@ -106,8 +106,10 @@ impl Trellis {
         // The matrix is constant, so it can wait until all steps are summed.
         let mut products = zeroed::<f64>(size * size);
         // Rows of a power of two would crowd a few sets of the cache, so wide ones are spaced out.
-        let (run, stride) =
-            ((256 / size).clamp(CHUNK / 2, 2 * CHUNK), if size < 16 { size } else { size | 1 });
+        let (run, stride) = (
+            if size > 32 { CHUNK } else { (256 / size).max(CHUNK / 2) },
+            if size < 16 { size } else { size | 1 },
+        );
         let mut spaced =
             [(); 2].map(|()| scratch::<Lanes>(if stride > size { run * stride } else { 0 }));
         for steps in chunks(len, run) {

@@ -6,7 +6,7 @@ use super::{Chain, Recursion, Trellis};
 use crate::data::{Data, Segment};
 use crate::error::Result;
 use crate::parallel;
-use crate::simd::{LANES, Lanes};
+use crate::simd::{LANES, Lanes, STEP_TILE};
 
 /// A group's workspace is fastest below the first size, and may not pass the second.
 pub const CACHE_BYTES: usize = 1 << 19;
@@ -109,29 +109,37 @@ fn warm_up(
     let (len, size, agree) =
         (data.rows_of(sequence).len(), chain.num_states(), forward_agreement(rigor));
     let recursion = if recursion.is_viterbi() { recursion } else { Recursion::Likelihood };
-    let mut window = SHORTEST_PROBE;
-    while window <= LONGEST_PROBE.min(len / (2 * PLACES)) {
-        // Each place is reached from two different laws.
-        let group: [Segment; LANES] = std::array::from_fn(|lane| {
-            let end = (lane / 2 + 1) * len / PLACES;
-            Segment { cut_after: Some(0), ..Segment::new(data, sequence, end - window..end) }
+    let (mut done, mut laws) = (0_usize, vec![Lanes::ZERO; size]);
+    // Each place is left with two different laws, in neighbouring lanes.
+    for (state, logs) in laws.iter_mut().enumerate() {
+        (0..PLACES).for_each(|place| {
+            logs.0[2 * place] = -3.0 * (state % 3) as f64 - state as f64 / size as f64
         });
-        let forgot = Trellis::with(|trellis| -> Result<bool> {
-            trellis.load(chain, data, &group)?;
-            for (state, logs) in trellis.entering.iter_mut().enumerate() {
-                let tilt = -3.0 * (state % 3) as f64 - state as f64 / size as f64;
-                (0..PLACES).for_each(|place| logs.0[2 * place] = tilt);
+    }
+    loop {
+        let reached = done + (done / 4).next_multiple_of(STEP_TILE).max(SHORTEST_PROBE);
+        if reached > LONGEST_PROBE.min(len / (2 * PLACES)) {
+            return Ok(None);
+        }
+        let group: [Segment; LANES] = std::array::from_fn(|lane| {
+            let first = (lane | 1) * len / LANES;
+            Segment {
+                cut_after: Some(0),
+                ..Segment::new(data, sequence, first + done..first + reached)
             }
-            trellis.filter(chain, data, recursion, rigor)?;
-            let pairs_agree = |logs: &Lanes| logs.0.chunks(2).all(|pair| agree(pair[0], pair[1]));
-            Ok(trellis.leaving[..size].iter().all(pairs_agree))
+        });
+        Trellis::with(|trellis| {
+            trellis.load(chain, data, &group)?;
+            trellis.entering[..size].copy_from_slice(&laws);
+            trellis
+                .filter(chain, data, recursion, rigor)
+                .map(|()| laws.copy_from_slice(&trellis.leaving[..size]))
         })?;
-        if forgot {
+        if laws.iter().all(|logs| logs.0.chunks(2).all(|pair| agree(pair[0], pair[1]))) {
             // Other places will be slower than the few that were tried.
-            return Ok(Some(window + window / 2 + 8));
+            return Ok(Some(reached + reached / 2 + 16));
         }
         parallel::checkpoint()?;
-        window *= 2;
+        done = reached;
     }
-    Ok(None)
 }

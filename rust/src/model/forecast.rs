@@ -112,7 +112,8 @@ impl Model {
         let (mut mean, mut noise, mut weights) =
             (vec![0.0; width], Array2::zeros([width; 2]), Array2::zeros((width, len)));
         for part in &self.parts {
-            let (coefficients, eta) = (part.coefficients(), stepper.eta(&**part, state));
+            let (coefficients, eta) =
+                (part.coefficients(), &*stepper.eta(part.coefficients(), state));
             let (columns, num_lags) =
                 (coefficients.design.outputs.clone(), coefficients.design.num_lags);
             part.mean(state, eta, &mut mean[columns.clone()]);
@@ -120,7 +121,8 @@ impl Model {
             for lag in 0..num_lags {
                 let (from, to) =
                     (1 + lag * columns.len(), len - (num_lags - lag) * width + columns.start);
-                let block = coefficients.values.slice(s![state, .., from..from + columns.len()]);
+                let block =
+                    coefficients.matrix(state).slice_move(s![.., from..from + columns.len()]);
                 weights.slice_mut(s![columns.clone(), to..to + columns.len()]).assign(&block);
             }
         }

@@ -53,7 +53,8 @@ impl Model {
         let (offsets, size, num_x) =
             (design.offsets(frame, 0), design.outputs.len(), design.num_regressors());
         generator.set_word_pos(2 * (segment.row * size) as u128);
-        let (mut row, mut eta, mut mean) = (vec![0.0; offsets.len()], Vec::new(), vec![0.0; size]);
+        let (mut row, mut eta, mut mean) =
+            (vec![0.0; offsets.len()], vec![0.0; part.coefficients().num_rows()], vec![0.0; size]);
         let mut mixed = vec![[0.0; 3]; size];
         for t in 0..segment.len {
             for (value, offset) in row.iter_mut().zip(&*offsets) {

@@ -27,6 +27,7 @@ impl Model {
         let tasks: Vec<_> =
             simd::chunks(num_draws, (BATCH_ROWS * num_sequences).div_ceil(num_rows)).collect();
         let (states, obs) = (Sink::new(states, 1), Sink::new(obs, width));
+        let parts: Vec<_> = self.parts.iter().map(|part| (&**part, part.coefficients())).collect();
         parallel::map(tasks.len(), true, |task| {
             let (mut stepper, mut outputs) = (Stepper::new(self, data), vec![0.0; width]);
             for draw in tasks[task].clone() {
@@ -43,9 +44,9 @@ impl Model {
                         let (next, probabilities) = stepper.moves(state);
                         state = next[pick(probabilities, generator.random())];
                     }
-                    for part in &self.parts {
-                        let out = &mut outputs[part.coefficients().design.outputs.clone()];
-                        part.sample(state, stepper.eta(&**part, state), &mut generator, out);
+                    for &(part, coefficients) in &parts {
+                        let out = &mut outputs[coefficients.design.outputs.clone()];
+                        part.sample(state, stepper.eta(coefficients, state), &mut generator, out);
                     }
                     stepper.push(&outputs);
                     states.set(first_row + row, 0, state as i64);

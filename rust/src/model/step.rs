@@ -2,7 +2,6 @@
 
 use super::Model;
 use crate::data::{Data, Source};
-use crate::emissions::Emissions;
 use crate::inference::Chain;
 use crate::regression::{Coefficients, Softmax};
 use crate::transitions::stationary_distribution;
@@ -26,17 +25,16 @@ impl<'a> Stepper<'a> {
         let (window, every_state) =
             (vec![0.0; width * model.num_lags()], (0..model.num_states()).collect());
         let controls = vec![0.0; data.table(Source::Controls).width()];
-        Self {
-            model,
-            data,
-            width,
-            row: 0,
-            window,
-            controls,
-            regressors: Vec::new(),
-            eta: Vec::new(),
-            every_state,
-        }
+        let regressors =
+            vec![0.0; model.designs().map(|design| design.num_regressors()).max().unwrap_or(0)];
+        let eta = vec![
+            0.0;
+            model
+                .regressions()
+                .map(Coefficients::num_rows)
+                .fold(model.num_states(), usize::max)
+        ];
+        Self { model, data, width, row: 0, window, controls, regressors, eta, every_state }
     }
 
     /// Fills the window with what precedes a sequence.
@@ -49,33 +47,37 @@ impl<'a> Stepper<'a> {
     }
 
     /// Moves to a row of the data's controls and transition matrices.
+    #[inline]
     pub fn seek(&mut self, row: usize) {
         self.row = row;
-        let table = self.data.table(Source::Controls);
-        self.controls
-            .iter_mut()
-            .enumerate()
-            .for_each(|(column, control)| *control = table.get(row, column));
+        self.data.table(Source::Controls).read_row(row, &mut self.controls);
     }
 
+    #[inline]
     pub fn push(&mut self, outputs: &[f64]) {
-        if let Some(kept) = self.window.len().checked_sub(self.width).filter(|_| self.width > 0) {
+        if !self.window.is_empty() {
+            let kept = self.window.len() - self.width;
             self.window.copy_within(self.width.., 0);
             self.window[kept..].copy_from_slice(outputs);
         }
     }
 
-    fn predict(&mut self, coefficients: &Coefficients, state: usize) {
-        coefficients.design.regressors(
+    /// The linear predictor in `state`.
+    #[inline(always)]
+    pub fn eta(&mut self, coefficients: &Coefficients, state: usize) -> &mut [f64] {
+        let regressors = coefficients.design.regressors(
             &self.window,
             self.width,
             &self.controls,
             &mut self.regressors,
         );
-        coefficients.predict_one(state, &self.regressors, &mut self.eta);
+        let eta = &mut self.eta[..coefficients.num_rows()];
+        coefficients.predict_one(state, regressors, eta);
+        eta
     }
 
     /// The states that can follow `origin`, and their probabilities.
+    #[inline(always)]
     pub fn moves(&mut self, origin: usize) -> (&[usize], &[f64]) {
         let (model, size) = (self.model, self.every_state.len());
         if let Some(matrix) = model.matrix() {
@@ -83,19 +85,12 @@ impl<'a> Stepper<'a> {
             return (&matrix.pattern.columns[row.clone()], &matrix.values[row]);
         }
         if let Some(logit) = model.chain.logit() {
-            self.predict(&logit.coefficients, origin);
-            Softmax::normalize(&mut self.eta);
+            Softmax::normalize(self.eta(&logit.coefficients, origin));
         } else {
-            self.eta = (0..size)
-                .map(|j| self.data.table(Source::Moves).get(self.row, origin * size + j))
-                .collect();
+            let matrices = self.data.table(Source::Moves);
+            (0..size).for_each(|j| self.eta[j] = matrices.get(self.row, origin * size + j));
         }
-        (&self.every_state, &self.eta)
-    }
-
-    pub fn eta(&mut self, part: &dyn Emissions, state: usize) -> &[f64] {
-        self.predict(part.coefficients(), state);
-        &self.eta
+        (&self.every_state, &self.eta[..size])
     }
 
     /// The law of a sequence's first step or, if the data is resumed, of the step before it.

@@ -1,8 +1,11 @@
 //! The state of an online filter.
 
-use numpy::PyArray1;
 use numpy::prelude::*;
+use numpy::{PyArray1, PyUntypedArray};
+use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyFloat, PyList, PyTuple, PyType};
 
 use super::data::{Data, Output, sink};
 use super::model::Model;
@@ -11,17 +14,27 @@ use crate::model::OnlineFilter;
 #[pyclass(module = "rhmm._core")]
 pub struct Filter(OnlineFilter);
 
+/// A real number of Python's or of NumPy's.
+fn plain_number(value: &Bound<'_, PyAny>) -> Option<f64> {
+    static REAL: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    let is_real = value.is_instance_of::<PyFloat>()
+        || value.is_instance(REAL.import(value.py(), "numbers", "Real").ok()?).ok()?;
+    is_real.then(|| value.extract().ok())?
+}
+
 /// The numbers of a plain row of the right length, in the forms that are quick to tell.
 fn plain_row(row: &Bound<'_, PyAny>, len: usize) -> Option<Vec<f64>> {
-    use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
     let values = if row.is_none() {
         Vec::new()
-    } else if row.is_instance_of::<PyFloat>() || row.is_exact_instance_of::<PyInt>() {
-        vec![row.extract().ok()?]
     } else if row.is_exact_instance_of::<PyList>() || row.is_exact_instance_of::<PyTuple>() {
-        row.extract().ok()?
+        row.try_iter().ok()?.map(|item| plain_number(&item.ok()?)).collect::<Option<_>>()?
+    } else if let Ok(array) = row.cast_exact::<PyArray1<f64>>() {
+        array.to_owned_array().to_vec()
+    } else if let Ok(array) = row.cast_exact::<PyUntypedArray>() {
+        return plain_row(&array.call_method0(intern!(row.py(), "tolist")).ok()?, len)
+            .filter(|_| len > 0);
     } else {
-        row.cast_exact::<PyArray1<f64>>().ok()?.to_vec().ok()?
+        vec![plain_number(row)?]
     };
     (values.len() == len).then_some(values)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array2, Array3, s};
+use ndarray::{Array3, ArrayView2};
 
 use super::least_squares::{AddRow, solve_tied};
 use super::{Design, Moments, Parameter, Slot, Ties, Triangle};
@@ -12,26 +12,36 @@ use crate::simd::*;
 #[derive(Clone)]
 pub struct Coefficients {
     pub design: Arc<Design>,
-    /// By state, then output or class, then term.
-    pub values: Array3<f64>,
+    /// The numbers of states, of outputs or classes, and of terms.
+    pub shape: (usize, usize, usize),
     pub ties: Arc<Ties>,
     /// The log prior is `-ridge / 2` times the squared weights. Biases go free.
     pub ridge: f64,
-    biases: Array2<f64>,
+    values: Vec<f64>,
+    biases: Vec<f64>,
     panels: Vec<Panels>,
 }
 
 impl Coefficients {
     pub fn new(design: Arc<Design>, values: Array3<f64>, ties: Arc<Ties>, ridge: f64) -> Self {
-        let (num_states, num_rows, num_terms) = values.dim();
-        let pack = |k| Panels::new(num_rows, |_| num_terms - 1, |row, x| values[[k, row, 1 + x]]);
-        let biases = Array2::from_shape_fn((num_states, num_rows), |(k, row)| values[[k, row, 0]]);
-        Self { panels: (0..num_states).map(pack).collect(), biases, design, values, ties, ridge }
+        let (shape, flat) = (values.dim(), values.iter().copied().collect());
+        let (values, biases, panels) = Default::default();
+        Self { design, shape, ties, ridge, values, biases, panels }.with_values(flat)
     }
 
     pub fn with_values(&self, values: Vec<f64>) -> Self {
-        let values = Array3::from_shape_vec(self.values.dim(), values).expect("the same shape");
-        Self::new(self.design.clone(), values, self.ties.clone(), self.ridge)
+        let (_, num_rows, num_terms) = self.shape;
+        let pack = |own: &[f64]| {
+            Panels::new(num_rows, |_| num_terms - 1, |row, x| own[row * num_terms + 1 + x])
+        };
+        Self {
+            panels: values.chunks(num_rows * num_terms).map(pack).collect(),
+            biases: values.iter().step_by(num_terms).copied().collect(),
+            design: self.design.clone(),
+            ties: self.ties.clone(),
+            values,
+            ..*self
+        }
     }
 
     pub fn parameter(&self) -> Parameter {
@@ -39,24 +49,36 @@ impl Coefficients {
     }
 
     pub fn flat(&self) -> &[f64] {
-        self.values.as_slice().expect("standard layout")
+        &self.values
+    }
+
+    /// A row of terms for each output or class.
+    #[inline]
+    pub fn of_state(&self, state: usize) -> &[f64] {
+        let len = self.num_rows() * self.num_terms();
+        &self.values[state * len..][..len]
+    }
+
+    pub fn matrix(&self, state: usize) -> ArrayView2<'_, f64> {
+        ArrayView2::from_shape((self.num_rows(), self.num_terms()), self.of_state(state))
+            .expect("whole rows")
     }
 
     pub fn num_states(&self) -> usize {
-        self.values.dim().0
+        self.shape.0
     }
 
     pub fn num_rows(&self) -> usize {
-        self.values.dim().1
+        self.shape.1
     }
 
     pub fn num_terms(&self) -> usize {
-        self.values.dim().2
+        self.shape.2
     }
 
+    #[inline]
     pub fn biases(&self, state: usize) -> &[f64] {
-        &self.biases.as_slice().expect("standard layout")[state * self.num_rows()..]
-            [..self.num_rows()]
+        &self.biases[state * self.num_rows()..][..self.num_rows()]
     }
 
     /// The linear predictor, or what `output` makes of it, for `len` steps.
@@ -65,18 +87,24 @@ impl Coefficients {
     }
 
     /// The linear predictor of one step.
-    pub fn predict_one(&self, state: usize, regressors: &[f64], out: &mut Vec<f64>) {
-        let len = self.num_rows() * self.num_terms();
-        let rows = self.flat()[state * len..][..len].chunks_exact(self.num_terms());
-        out.clear();
-        out.extend(rows.map(|row| row[0] + dot(&row[1..], regressors)));
+    #[inline]
+    pub fn predict_one(&self, state: usize, regressors: &[f64], out: &mut [f64]) {
+        let (mut rest, biases) = (self.of_state(state), self.biases(state));
+        if regressors.is_empty() {
+            return out.iter_mut().zip(biases).for_each(|(eta, bias)| *eta = *bias);
+        }
+        for (eta, bias) in out.iter_mut().zip(biases) {
+            *eta = bias + dot(&rest[1..], regressors);
+            rest = &rest[self.num_terms()..];
+        }
     }
 
     pub fn log_prior(&self) -> f64 {
         if self.ridge == 0.0 {
             return 0.0;
         }
-        -0.5 * self.ridge * self.values.slice(s![.., .., 1..]).iter().map(|w| w * w).sum::<f64>()
+        let weights = self.values.chunks(self.num_terms()).flat_map(|row| &row[1..]);
+        -0.5 * self.ridge * weights.map(|w| w * w).sum::<f64>()
     }
 
     /// The best change of the coefficients. Each block is `rows_together` rows that interact.

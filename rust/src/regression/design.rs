@@ -59,12 +59,25 @@ impl Design {
     }
 
     /// The regressors of one step. `window` ends with the latest full row of `width` outputs.
-    pub fn regressors(&self, window: &[f64], width: usize, controls: &[f64], out: &mut Vec<f64>) {
-        out.clear();
-        for back in (1..=self.num_lags).rev() {
-            let row = &window[window.len() - back * width..][self.outputs.clone()];
-            out.extend(row.iter().map(|&lag| if lag.is_nan() { 0.0 } else { lag }));
+    #[inline]
+    pub fn regressors<'a>(
+        &self,
+        window: &[f64],
+        width: usize,
+        controls: &[f64],
+        out: &'a mut [f64],
+    ) -> &'a [f64] {
+        let mut count = 0;
+        for back in (1..self.num_lags + 1).rev() {
+            for &lag in &window[window.len() - back * width..][self.outputs.clone()] {
+                out[count] = if lag.is_nan() { 0.0 } else { lag };
+                count += 1;
+            }
         }
-        out.extend(self.controls.iter().map(|&column| controls[column]));
+        for &column in &self.controls {
+            out[count] = controls[column];
+            count += 1;
+        }
+        &out[..count]
     }
 }

@@ -6,7 +6,7 @@ use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
 use super::NO_EVIDENCE;
-use crate::linalg::add_to;
+use crate::linalg::{add_to, dot};
 use crate::simd::*;
 
 /// A regressor is redundant if the earlier ones leave less than this share of its variance.
@@ -162,6 +162,38 @@ impl Moments {
         let inverse = 1.0 / self.weight;
         self.add_outer(-inverse, sums);
         self.mean.iter_mut().zip(sums).for_each(|(mean, sum)| *mean += *sum * inverse);
+    }
+
+    /// Turns the moments of outputs into those of their residuals against rows of `[bias, weights]`.
+    ///
+    /// That cancels as many digits as the regression explains.
+    pub fn subtract_fit(&mut self, coefficients: &[f64]) {
+        let (width, num_x) = (self.mean.len(), self.num_regressors);
+        let weights = |output: usize| &coefficients[output * (1 + num_x)..][1..=num_x];
+        let mut numbers = scratch::<f64>((width + width - num_x) * num_x);
+        let (by_column, residual_columns) = numbers.split_at_mut(width * num_x);
+        for (column, products) in by_column.chunks_mut(num_x).enumerate() {
+            products
+                .iter_mut()
+                .enumerate()
+                .for_each(|(x, product)| *product = self.centred(x, column));
+        }
+        let (of_x, of_y) = by_column.split_at(num_x * num_x);
+        residual_columns.copy_from_slice(of_y);
+        for (d, products) in residual_columns.chunks_mut(num_x).enumerate() {
+            for (weight, column) in weights(d).iter().zip(of_x.chunks(num_x)) {
+                products.iter_mut().zip(column).for_each(|(product, x)| *product -= weight * x);
+            }
+            (0..num_x).for_each(|x| self.products[x * width + num_x + d] = products[x]);
+            self.mean[num_x + d] -= coefficients[d * (1 + num_x)] + dot(weights(d), &self.mean);
+            for e in d..if self.num_full_rows == width { width - num_x } else { d + 1 } {
+                self.add_spread(
+                    d,
+                    e,
+                    -dot(weights(d), &of_y[e * num_x..]) - dot(weights(e), products),
+                );
+            }
+        }
     }
 
     /// A Cholesky factorisation that passes over redundant regressors.

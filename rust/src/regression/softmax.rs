@@ -131,7 +131,7 @@ impl Softmax {
 
     pub fn gradient(&self, sums: &Sums) -> Vec<f64> {
         let num_terms = self.coefficients.num_terms();
-        let mut gradient = vec![0.0; self.coefficients.values.len()];
+        let mut gradient = vec![0.0; self.coefficients.flat().len()];
         for (state, gradient) in gradient.chunks_mut(self.num_classes() * num_terms).enumerate() {
             for ((low, high), moments) in
                 self.pairs().zip(&sums.moments[state * self.num_pairs()..])

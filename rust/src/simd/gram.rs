@@ -4,6 +4,8 @@ use super::*;
 
 const TILE_ROWS: usize = 4;
 const TILE_COLUMNS: usize = 3;
+/// So many columns of a chunk stay in the second cache while all rows pass by.
+const COLUMNS_IN_CACHE: usize = 54;
 
 /// One row of `width` vectors for each step.
 #[derive(Clone, Copy)]
@@ -23,12 +25,15 @@ pub fn add_gram(
     out: &mut [f64],
 ) {
     vectorized!(s => {
-        for rows in chunks(num_rows, TILE_ROWS) {
-            for j in (if upper { rows.start } else { 0 }..num_columns).step_by(TILE_COLUMNS) {
-                let out = &mut out[rows.start * num_columns + j..];
-                sized!(rows.len(), [1, 2, 3] else 4, R => sized!(num_columns - j, [1, 2] else 3, C => {
-                    add_tile::<_, R, C>(s, a, b, [rows.start, j], out, num_columns)
-                }));
+        for columns in chunks(num_columns, COLUMNS_IN_CACHE) {
+            for rows in chunks(num_rows, TILE_ROWS) {
+                let first = if upper { rows.start.max(columns.start) } else { columns.start };
+                for j in (first..columns.end).step_by(TILE_COLUMNS) {
+                    let out = &mut out[rows.start * num_columns + j..];
+                    sized!(rows.len(), [1, 2, 3] else 4, R => sized!(columns.end - j, [1, 2] else 3, C => {
+                        add_tile::<_, R, C>(s, a, b, [rows.start, j], out, num_columns)
+                    }));
+                }
             }
         }
     });

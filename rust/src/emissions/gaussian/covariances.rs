@@ -121,12 +121,15 @@ impl Covariances {
     }
 
     /// The reverse of whitening.
+    #[inline]
     pub fn colour(&self, state: usize, values: &mut [f64]) {
-        for d in (0..self.size).rev() {
-            values[d] = match self.is_coupled() {
-                true => dot(&self.factors[(state * self.size + d) * self.size..][..=d], values),
-                false => values[d] / self.inverse_deviations[state * self.size + d],
-            };
+        if self.is_coupled() {
+            for d in (0..self.size).rev() {
+                values[d] = dot(&self.factors[(state * self.size + d) * self.size..][..=d], values);
+            }
+        } else {
+            let inverses = &self.inverse_deviations[state * self.size..];
+            values.iter_mut().zip(inverses).for_each(|(value, inverse)| *value /= inverse);
         }
     }
 

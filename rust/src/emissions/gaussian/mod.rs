@@ -1,5 +1,6 @@
 //! Gaussian and Student's t regression. A plain Gaussian and an autoregression are special cases.
 
+mod collect;
 mod covariances;
 mod distances;
 mod prior;
@@ -47,31 +48,6 @@ impl Gaussian {
     /// Each state's posterior weight, and the derivatives for `dofs`.
     fn split_totals<'a>(&self, sums: &'a Sums) -> (&'a [f64], &'a [f64]) {
         sums.totals.split_at(self.coefficients.num_states())
-    }
-
-    fn collect_chunk(&self, distances: &mut Distances, chunk: Chunk, sums: &mut Sums) {
-        let Chunk { state, x, y, weights, .. } = chunk;
-        let (num_states, moments) = (self.coefficients.num_states(), &mut sums.moments[state]);
-        let Some(dof) = self.dof(state) else {
-            let before = moments.weight;
-            if x.offsets.is_empty() && !distances.is_partial() {
-                moments.add(x, y, self.coefficients.biases(state), weights);
-            } else {
-                distances.find_residuals(state, x, y, weights.len());
-                distances.fill_gaps(state, weights, moments);
-                moments.add(x, distances.residuals(), &[], weights);
-            }
-            sums.totals[state] += moments.weight - before;
-            return;
-        };
-        let mut scaled = scratch::<Lanes>(weights.len());
-        distances.measure(state, [x, y], true, [1.0, 0.0], &mut scaled);
-        distances.fill_gaps(state, weights, moments);
-        let [weight, slope, curvature] = student::reweigh(dof, distances, weights, &mut scaled);
-        moments.add(x, distances.residuals(), &[], &scaled);
-        sums.totals[state] += weight;
-        sums.totals[num_states + 2 * state] += slope;
-        sums.totals[num_states + 2 * state + 1] += curvature;
     }
 }
 
@@ -131,24 +107,7 @@ impl Emissions for Gaussian {
     }
 
     fn collect(&self, frame: &Frame, posterior: Rows, usable: &[u8], sums: &mut Sums) {
-        let mut distances = Distances::new(&self.coefficients, &self.covariances);
-        let has_partial_rows = chunks(frame.len, CHUNK)
-            .any(|steps| distances.find_gaps(frame, steps.start, &usable[steps]));
-        let cost = if has_partial_rows {
-            0
-        } else {
-            self.cost() + sums.moments[0].size() + 3 * self.coefficients.num_terms()
-        };
-        let mut current_step = None;
-        for_each_chunk(&self.coefficients.design, frame, posterior, usable, cost, &mut |chunk| {
-            if let Some(step) =
-                chunk.step.filter(|_| has_partial_rows && chunk.step != current_step)
-            {
-                distances.find_gaps(frame, step, &usable[step..frame.len.min(step + CHUNK)]);
-                current_step = chunk.step;
-            }
-            self.collect_chunk(&mut distances, chunk, sums);
-        });
+        self.collect_moments(frame, posterior, usable, sums);
     }
 
     fn maximize(&self, sums: &Sums, units: &Units) -> Result<Part> {

@@ -47,8 +47,7 @@ impl Prior {
     }
 
     fn residuals(&self, coefficients: &Coefficients, state: usize) -> Array2<f64> {
-        let gap = &self.locations.index_axis(Axis(0), state)
-            - &coefficients.values.index_axis(Axis(0), state);
+        let gap = &self.locations.index_axis(Axis(0), state) - &coefficients.matrix(state);
         self.column_whiteners[state].dot(&gap.t())
     }
 

@@ -97,7 +97,7 @@ impl<F: Family> Emissions for Glm<F> {
     }
 
     fn log_densities(&self, frame: &Frame, steps: Range<usize>, _usable: &[u8], out: &mut [Lanes]) {
-        let ((num_states, size, num_terms), len) = (self.coefficients.values.dim(), steps.len());
+        let ((num_states, size, num_terms), len) = (self.coefficients.shape, steps.len());
         let offsets = self.coefficients.design.offsets(frame, steps.start);
         let (x, y) = Columns { values: &frame.values, offsets: &offsets }.split_at(num_terms - 1);
         let (mut base, mut etas) = (zeroed::<Lanes>(len), scratch::<Lanes>(size * STRIDE));
@@ -134,8 +134,7 @@ impl<F: Family> Emissions for Glm<F> {
     }
 
     fn collect(&self, frame: &Frame, posterior: Rows, usable: &[u8], sums: &mut Sums) {
-        let (design, (_, size, num_terms)) =
-            (&self.coefficients.design, self.coefficients.values.dim());
+        let (design, (_, size, num_terms)) = (&self.coefficients.design, self.coefficients.shape);
         let cost =
             if self.may_be_partial(frame) { 0 } else { self.cost() + size * num_terms * num_terms };
         sums.cover(design, frame, usable);
