@@ -201,7 +201,7 @@ def chain_of(model, obs, controls=None, history=None):
             log_trans = special.log_softmax(eta, axis=2)
     log_trans = np.broadcast_to(log_trans, (*log_obs.shape, log_obs.shape[1]))
     if isinstance(init, str):
-        init = stationary(np.exp(log_trans[min(1, len(obs) - 1)]))
+        init = stationary(np.exp(log_trans[0]))
     return Chain(log(normalized(init)), log_trans, log_obs)
 
 

@@ -174,3 +174,37 @@ def test_select_refuses_to_score_on_nothing():
     obs = [zoo.blocks(), noise(1)]
     with pytest.raises(ValueError, match="holds out no row"):
         rhmm.select(obs, num_states=[1, 2], num_lags=[0, 1], criterion="heldout")
+
+
+def test_a_sampling_hook_that_shares_its_noise_is_refused():
+    class OneDraw(zoo.Regression):
+        def sample(self, rng, controls):
+            return controls @ self.weights + rng.normal()
+
+    with pytest.raises(ValueError, match="vectorized"):
+        zoo.hmm(zoo.regressions(OneDraw)).sample(controls=noise(50, 2), seed=0)
+
+
+def test_the_first_bad_row_is_the_one_named():
+    counts = np.ones((20, 100, 1))
+    counts[3, 90] = counts[7, 2] = -1
+    with pytest.raises(ValueError, match="row 90 of sequence 3"):
+        rhmm.fit(counts, num_states=2, family="poisson")
+
+
+def test_a_ridge_shrinks_all_classes_alike():
+    obs = np.random.default_rng(0).integers(3, size=400)
+    fits = [
+        rhmm.fit(symbols, CONTROLS, num_states=1, family="categorical", prior=50.0, atol=1e-12)
+        for symbols in (obs, 2 - obs)
+    ]
+    first, second = (fit.model.emissions.control_weights[0] for fit in fits)
+    assert_close(first, second[::-1], 1e-7)
+
+
+def test_a_stationary_start_passes_over_a_first_row_without_controls():
+    model, obs, controls = zoo.one("logit_stationary")
+    controls[0] = np.nan
+    expected = rhmm.stationary_distribution(model, controls[1])
+    assert_close(rhmm.forward(model, obs, controls).predicted_probs[0], expected)
+    assert_close(model.initialization(controls), expected)

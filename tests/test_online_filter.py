@@ -12,8 +12,7 @@ from checks import assert_close
 from zoo import rows
 
 
-# A stationary logit start needs the controls of the second row, which a stream has not yet seen.
-@pytest.mark.parametrize("name", [name for name in zoo.MODELS if name != "logit_stationary"])
+@pytest.mark.parametrize("name", zoo.MODELS)
 def test_rows_blocks_and_pickling_in_mid_stream(name):
     model, obs, controls = zoo.one(name, 80, gaps=True)
     chain = oracle.chain_of(model, obs, controls)

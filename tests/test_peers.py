@@ -73,7 +73,6 @@ def test_gaussian_em_takes_the_steps_of_hmmlearn(name):
 def test_switching_regression_equals_statsmodels(varying):
     controls = zoo.noise(300, 2)
     # statsmodels begins one move earlier, which makes no odds once the first two moves are alike.
-    controls[0] = controls[1]
     biases, variances, stay = [-1.0, 1.5], [0.6, 1.4], [1.5, -1.0]
     emissions = rhmm.GaussianEmissions(biases, variances, control_weights=zoo.SLOPES)
     if varying:

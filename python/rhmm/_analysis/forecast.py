@@ -49,13 +49,17 @@ class Forecast:
         bound = model._bind(future, densities=False, resumed=log_probs is not None)
         self._num_states, self._exact = bound.num_states, None
         if not model._num_lagged_outputs:
-            # NumPy raises MemoryError for what cannot fit, where the core would abort.
-            width = getattr(model, "num_outputs", None) or 0
-            np.empty((future.num_rows, max(bound.num_states, width**2)))
+            native = model._native_emissions
+            width = native.num_outputs if native is not None and native._families() else 0
+            self._exact = (
+                bound.per_row(bound.num_states),
+                bound.per_row(width),
+                bound.per_row(width, width),
+            )
             data = bound.data
             if self._log_probs is not None:
                 data = data.with_starts(self._log_probs, True)
-            self._exact = bound.core.forecast(data)
+            bound.core.forecast(data, self._exact)
 
     @cached_property
     def _paths(self) -> tuple[Array, Array]:

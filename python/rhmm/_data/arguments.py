@@ -98,8 +98,8 @@ def prepare(
         require_same_rows(inputs, outputs)
         layout.control_names = inputs.names or reader.control_columns
     if layout.order is not None:
-        outputs = outputs.with_blocks([outputs.blocks[0][layout.order]])
-        inputs = inputs and inputs.with_blocks([inputs.blocks[0][layout.order]])
+        outputs = outputs.with_blocks([outputs.blocks[0].take(layout.order, 0)])
+        inputs = inputs and inputs.with_blocks([inputs.blocks[0].take(layout.order, 0)])
     if history is not None:
         history = read_history(
             history, len(layout.ends), reader.num_lags, outputs.width, layout.obs_names

@@ -48,19 +48,27 @@ def group_rows(groups: Any, num_rows: int) -> tuple[Array, Array, Array | None]:
         require_all(labels == labels, labels, "groups", "a label")
     run_starts = np.concatenate([[0], np.flatnonzero(labels[1:] != labels[:-1]) + 1])
     run_ends = np.append(run_starts[1:], num_rows)
-    codes: dict[Any, int] = {}
-    run_codes = np.array(
-        [codes.setdefault(label, len(codes)) for label in labels[run_starts].tolist()]
-    )
-    distinct = labels[run_starts[np.unique(run_codes, return_index=True)[1]]]
-    if len(codes) == len(run_codes):
+    run_codes, first_runs = _codes(labels[run_starts])
+    distinct = labels[run_starts[first_runs]]
+    if len(distinct) == len(run_codes):
         return run_ends.astype(np.int64), distinct, None
-    row_codes = np.repeat(run_codes, run_ends - run_starts)
-    return (
-        np.cumsum(np.bincount(row_codes), dtype=np.int64),
-        distinct,
-        np.argsort(row_codes, kind="stable"),
+    # NumPy sorts narrow integers by radix.
+    row_codes = np.repeat(
+        run_codes.astype(np.min_scalar_type(len(distinct))), run_ends - run_starts
     )
+    ends = np.cumsum(np.bincount(row_codes), dtype=np.int64)
+    return ends, distinct, np.argsort(row_codes, kind="stable")
+
+
+def _codes(labels: Array) -> tuple[Array, Array]:
+    """Each label's rank by first appearance, and where each first appears."""
+    if labels.dtype == object:  # these need not be comparable
+        seen: dict[Any, int] = {}
+        labels = np.array([seen.setdefault(label, len(seen)) for label in labels.tolist()])
+    distinct = np.unique(labels)
+    codes, firsts = np.searchsorted(distinct, labels), np.empty(len(distinct), np.intp)
+    firsts[codes[::-1]] = np.arange(len(labels))[::-1]
+    return np.argsort(np.argsort(firsts))[codes], np.sort(firsts)
 
 
 def require_same_rows(table: Table, like: Table) -> None:

@@ -46,6 +46,11 @@ class Sequences:
         num_controls = None if controls is None else controls.width
         self.shape = Shape(num_outputs, num_controls, layout.control_names)
 
+    def __sizeof__(self) -> int:
+        """Dask reads this, and would otherwise move the rows between workers as if for free."""
+        tables = [table for table in (self.obs, self.controls) if table is not None]
+        return sum(block.nbytes for table in tables for block in table.blocks)
+
     @property
     def obs_names(self) -> Names:
         return self.layout.obs_names

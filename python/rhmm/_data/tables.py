@@ -110,13 +110,13 @@ def _read_frame(frame: Any, argument: str, wanted: Names) -> tuple[Array, Names]
         if absent := [name for name in wanted if name not in names]:
             raise ValueError(f"{argument} lacks the columns {absent}; it has {list(names)}")
         frame, names = frame[:, [names.index(name) for name in wanted]], wanted
-    columns = list(frame.iter_columns())
-    if (
-        all(column.dtype.is_numeric() for column in columns)
-        and (array := frame.to_numpy()).dtype != object
-    ):
-        return array, names
-    arrays = [_with_nan(column.to_numpy()) for column in columns]
+    # pandas marks mixed columns by the dtype object, while polars would turn dates into numbers.
+    is_pandas = frame.implementation.is_pandas()
+    if is_pandas or all(dtype.is_numeric() for dtype in frame.schema.values()):
+        array = frame.to_native().to_numpy() if is_pandas else frame.to_numpy()
+        if array.dtype.kind in "biuf":
+            return array, names
+    arrays = [_with_nan(column.to_numpy()) for column in frame.iter_columns()]
     is_real = all(array.dtype.kind in "biuf" for array in arrays)
     return np.stack([array if is_real else array.astype(object) for array in arrays], axis=1), names
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import _checks, _core
 from .._checks import Array
+from .._data.arguments import prepare_unobserved
 from .._data.layout import Layout
 from .._data.sequences import Sequences, Shape
 from .._data.tables import Table
@@ -187,6 +188,12 @@ class Binding(Assembly):
             return super()._stepped(posterior)
         obs, controls, _ = hooks.whole_block(posterior.bound.sequences, 0)
         return self.m_step(obs, posterior, controls)
+
+    def _lacks_first_control(self, controls: Any) -> bool:
+        sequences = prepare_unobserved(self, None, controls)
+        assert sequences.controls is not None and isinstance(self._trans, LogitTransitions)
+        first = sequences.controls.for_core()[0][0]
+        return bool(np.isnan(first[self._trans._control_positions(sequences.shape)]).any())
 
     def _move_probabilities(self, sequences: Sequences) -> Array:
         size = self.num_states

@@ -142,8 +142,8 @@ class HMM(Binding):
     def initialization(self, controls: Any = None) -> Any:
         """`(K,)`, the law of step 0.
 
-        A stationary start under `LogitTransitions` is that of the first move, so it needs the
-        sequence's controls.
+        A stationary start under `LogitTransitions` is that of the first row's matrix, so it needs
+        the sequence's controls.
         """
         if self._init is not None:
             return self.init
@@ -151,7 +151,9 @@ class HMM(Binding):
         matrices = matrices.toarray() if is_sparse(matrices) else matrices
         if isinstance(matrices, list) or matrices.ndim > 3:
             raise ValueError(f"controls must be one sequence, got {len(matrices)}")
-        return _core.stationary_distribution(matrices if matrices.ndim == 2 else matrices[:2][-1])
+        if matrices.ndim == 3:
+            matrices = matrices[int(len(matrices) > 1 and self._lacks_first_control(controls))]
+        return _core.stationary_distribution(matrices)
 
     def transition_matrix(
         self, controls: Any = None, *, obs: Any = None, history: Any = None

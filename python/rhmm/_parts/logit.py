@@ -18,7 +18,7 @@ class LogitTransitions(Regression):
     """Row i of the move into step t is `softmax(biases[i] + control_weights[i] @ u[t] + ...)`.
 
     Adding a number to all destinations changes nothing, so fitting leaves the first possible
-    destination's coefficients as they are.
+    destination's coefficients as they are; under a ridge, only its bias.
 
     Args:
         biases: `(K, K)`. A bias of `-inf` is a structural zero.

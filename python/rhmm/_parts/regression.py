@@ -174,20 +174,19 @@ class Regression(Component):
             fixed = fixed | np.isinf(self.biases).reshape(self.biases.shape + extra_axes)
         return fixed, mask_of(self.shared, name, shape)
 
-    def _ids(self) -> dict[str, Array]:
-        def find() -> dict[str, Array]:
-            ids = {
-                name: tie(places, *self._masks(name, places.shape))
-                for name, places in self._sources()[0].items()
-            }
-            if self._is_softmax:
-                references = reference_ids(self._pack(ids)[0], np.isfinite(self.biases))
-                ids = {
-                    name: np.where(np.isin(own, references), -1, own) for name, own in ids.items()
-                }
+    def _tied_ids(self, num_anchored: int | None) -> dict[str, Array]:
+        """A softmax holds one class still in that many leading terms, or in all."""
+        ids = {
+            name: tie(places, *self._masks(name, places.shape))
+            for name, places in self._sources()[0].items()
+        }
+        if not self._is_softmax:
             return ids
+        references = reference_ids(self._pack(ids)[0][..., :num_anchored], np.isfinite(self.biases))
+        return {name: np.where(np.isin(own, references), -1, own) for name, own in ids.items()}
 
-        return self._cached("ids", find)
+    def _ids(self) -> dict[str, Array]:
+        return self._cached("ids", lambda: self._tied_ids(None))
 
     def _control_positions(self, shape: Shape | None) -> list[int]:
         if self.control_weights is None or shape is None:
@@ -211,9 +210,11 @@ class Regression(Component):
     ) -> tuple[_core.Coefficients, list[tuple[Array, Array]]]:
         """The coefficients, and the values and ids of each extra parameter."""
         values = self._pack(self._arrays())
-        ids = [ids.astype(np.int64) for ids in self._pack(self._ids())]
         num_lags = self._num_lagged and self._num_lagged // (outputs[1] - outputs[0])
         ridge = self.prior if isinstance(self.prior, float) else 0.0
+        # A ridge identifies a softmax's weights by itself, and must treat all classes alike.
+        tied = self._tied_ids(1) if ridge and self._is_softmax else self._ids()
+        ids = [ids.astype(np.int64) for ids in self._pack(tied)]
         coefficients = _core.Coefficients(
             values[0], ids[0], outputs, num_lags, self._control_positions(shape), ridge
         )

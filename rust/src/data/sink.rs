@@ -14,7 +14,9 @@ pub struct Sink<'a> {
 
 impl<'a> Sink<'a> {
     pub fn new<T: bytemuck::Pod>(values: &'a mut [T], width: usize) -> Self {
-        let words: &mut [u64] = bytemuck::cast_slice_mut(values);
+        // NumPy does not align an empty array.
+        let words: &mut [u64] =
+            if values.is_empty() { &mut [] } else { bytemuck::cast_slice_mut(values) };
         assert!(words.as_ptr().cast::<AtomicU64>().is_aligned());
         // SAFETY: `AtomicU64` has the size of `u64`, the alignment is checked, and the borrow is
         // exclusive for as long as the sink lives.

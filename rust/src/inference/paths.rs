@@ -65,9 +65,8 @@ impl Trellis {
 
 /// Each row has its own number, so a path does not depend on where the data is cut.
 fn draw_uniforms(frame: &Frame, seed: u64, path: usize, uniforms: &mut [Lanes]) {
-    let mut generator = random::stream(seed, path);
     for (lane, segment) in frame.segments.iter().enumerate() {
-        generator.set_word_pos(2 * segment.row as u128);
+        let mut generator = random::stream_at(seed, path, segment.row);
         uniforms[..=segment.len]
             .iter_mut()
             .for_each(|uniform| uniform.0[lane] = generator.random());

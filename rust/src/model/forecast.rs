@@ -2,20 +2,14 @@
 //!
 //! Given each state, the window of lags has a mean and a covariance. Both follow a linear recursion.
 
-use ndarray::{Array1, Array2, Array3, Axis, concatenate, s};
+use ndarray::{Array1, Array2, Axis, concatenate, s};
 
 use super::Model;
 use super::step::Stepper;
-use crate::data::Data;
+use crate::data::{Data, Sink};
 use crate::error::Result;
 use crate::inference::Chain;
 use crate::parallel;
-
-pub struct Forecast {
-    pub state_probs: Array2<f64>,
-    pub means: Array2<f64>,
-    pub covariances: Array3<f64>,
-}
 
 #[derive(Clone)]
 struct Spread {
@@ -54,13 +48,10 @@ impl Spread {
 
 impl Model {
     /// One row for each row of `data`, which resumes from the filter and has the future's controls.
-    pub fn forecast(&self, data: &Data) -> Result<Forecast> {
-        let (size, width, num_rows) = (self.num_states(), self.num_outputs(), data.num_rows());
-        let mut forecast = Forecast {
-            state_probs: Array2::zeros((num_rows, size)),
-            means: Array2::zeros((num_rows, width)),
-            covariances: Array3::zeros((num_rows, width, width)),
-        };
+    ///
+    /// `out` takes the state probabilities, the means and the covariances.
+    pub fn forecast(&self, data: &Data, out: [Sink; 3]) -> Result<()> {
+        let (size, width) = (self.num_states(), self.num_outputs());
         let mut stepper = Stepper::new(self, data);
         for sequence in 0..data.ends.len() {
             stepper.begin(sequence);
@@ -94,15 +85,15 @@ impl Model {
                     &extended.iter().map(|e| e.tail(width)).collect::<Vec<_>>(),
                 );
                 windows = extended.iter().map(|e| e.tail(stepper.window.len())).collect();
-                forecast.state_probs.row_mut(row).assign(&Array1::from(probs.clone()));
-                forecast.means.row_mut(row).assign(&outputs.mean);
+                out[0].set_row(row, &probs);
+                out[1].set_row(row, &outputs.mean.to_vec());
                 // Zero weights on an infinite variance leave NaN.
-                let covariance =
-                    outputs.covariance.mapv(|x| if x.is_nan() { f64::INFINITY } else { x });
-                forecast.covariances.index_axis_mut(Axis(0), row).assign(&covariance);
+                let entries =
+                    outputs.covariance.iter().map(|&x| if x.is_nan() { f64::INFINITY } else { x });
+                out[2].set_row(row, &entries.collect::<Vec<_>>());
             }
         }
-        Ok(forecast)
+        Ok(())
     }
 
     /// The spread of the window followed by the outputs that `state` emits after it.

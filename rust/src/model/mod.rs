@@ -17,7 +17,6 @@ mod step;
 use std::ops::Range;
 
 pub use filter::FilterOutputs;
-pub use forecast::Forecast;
 pub use health::StateHealth;
 pub use information::{Nudge, inverse_root};
 pub use online::OnlineFilter;

@@ -30,7 +30,9 @@ impl Model {
             |frame, ()| {
                 for (index, part) in self.parts.iter().enumerate() {
                     (0..frame.segments.len()).for_each(|lane| {
-                        let generator = random::stream(seed, index);
+                        let position =
+                            frame.segments[lane].row * part.coefficients().design.outputs.len();
+                        let generator = random::stream_at(seed, index, position);
                         self.predict_lane(&**part, frame, lane, generator, means, residuals);
                     });
                 }
@@ -45,14 +47,14 @@ impl Model {
         part: &dyn Emissions,
         frame: &Frame,
         lane: usize,
-        mut generator: random::Generator,
+        mut generator: impl RngExt,
         means: Sink,
         residuals: Option<Sink>,
     ) {
         let (design, segment) = (&part.coefficients().design, frame.segments[lane]);
         let (offsets, size, num_x) =
             (design.offsets(frame, 0), design.outputs.len(), design.num_regressors());
-        generator.set_word_pos(2 * (segment.row * size) as u128);
+
         let (mut row, mut eta, mut mean) =
             (vec![0.0; offsets.len()], vec![0.0; part.coefficients().num_rows()], vec![0.0; size]);
         let mut mixed = vec![[0.0; 3]; size];

@@ -102,8 +102,7 @@ impl<'a> Stepper<'a> {
         if self.model.chain.logit().is_none() || !self.model.chain.is_stationary() {
             return Ok(self.model.chain.init.clone());
         }
-        let rows = self.data.rows_of(sequence);
-        self.seek((rows.start + 1).min(rows.end - 1));
+        self.seek(self.data.rows_of(sequence).start);
         let matrix: Vec<f64> = (0..size).flat_map(|origin| self.moves(origin).1.to_vec()).collect();
         stationary_distribution(
             ndarray::ArrayView2::from_shape([size; 2], &matrix).expect("square"),

@@ -131,8 +131,11 @@ pub fn gap(gap: data::CostlyGap) -> Gap {
 /// A C-ordered array for the core to fill, with one row on its first axis for each result.
 pub type Output<'py> = Option<PyReadwriteArrayDyn<'py, f64>>;
 
-pub fn sink<'a>(output: &'a mut Output<'_>) -> PyResult<Option<Sink<'a>>> {
-    let Some(array) = output else { return Ok(None) };
+pub fn rows<'a>(array: &'a mut PyReadwriteArrayDyn<'_, f64>) -> PyResult<Sink<'a>> {
     let width = array.shape()[1..].iter().product();
-    Ok(Some(Sink::new(array.as_slice_mut()?, width)))
+    Ok(Sink::new(array.as_slice_mut()?, width))
+}
+
+pub fn sink<'a>(output: &'a mut Output<'_>) -> PyResult<Option<Sink<'a>>> {
+    output.as_mut().map(rows).transpose()
 }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use numpy::{IntoPyArray, PyArray1, PyArray2, PyArray3, PyReadonlyArrayDyn, PyReadwriteArrayDyn};
+use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArrayDyn, PyReadwriteArrayDyn};
 use pyo3::prelude::*;
 
-use super::data::{Data, Gap, Output, gap, sink};
+use super::data::{Data, Gap, Output, gap, rows, sink};
 use super::parts::{Part, Transitions, flat};
 use super::statistics::Statistics;
 use crate::inference::{Pattern, Totals};
@@ -148,17 +148,15 @@ impl Model {
         data.run(py, |data| self.0.sample(data, seed, states, obs))
     }
 
-    fn forecast<'py>(
+    fn forecast(
         &self,
-        py: Python<'py>,
+        py: Python<'_>,
         data: &Data,
-    ) -> PyResult<(Array2<'py>, Array2<'py>, Bound<'py, PyArray3<f64>>)> {
-        let forecast = data.run(py, |data| self.0.forecast(data))?;
-        Ok((
-            forecast.state_probs.into_pyarray(py),
-            forecast.means.into_pyarray(py),
-            forecast.covariances.into_pyarray(py),
-        ))
+        mut out: [PyReadwriteArrayDyn<f64>; 3],
+    ) -> PyResult<()> {
+        let [probs, means, covariances] = out.each_mut().map(rows);
+        let out = [probs?, means?, covariances?];
+        data.run(py, |data| self.0.forecast(data, out))
     }
 
     fn level_sums(&self, py: Python<'_>, data: &Data) -> PyResult<Vec<[f64; 2]>> {

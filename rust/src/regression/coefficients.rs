@@ -139,7 +139,12 @@ impl Coefficients {
                 lowest = lowest.min(row[0] + ends().map(|(a, b)| a.min(b)).sum::<f64>());
                 highest = highest.max(row[0] + ends().map(|(a, b)| a.max(b)).sum::<f64>());
             }
-            if rows_together > 2 { highest - lowest } else { highest.max(-lowest) }
+            // Of two classes, one holds still unless there is a ridge.
+            if rows_together > 2 || (rows_together == 2 && self.ridge > 0.0) {
+                highest - lowest
+            } else {
+                highest.max(-lowest)
+            }
         };
         let len = rows_together * self.num_terms();
         let furthest = change.chunks(len).map(reach_of).fold(0.0, f64::max);

@@ -55,7 +55,10 @@ impl Panels {
         row_len: impl Fn(usize) -> usize,
         entry: impl Fn(usize, usize) -> f64,
     ) -> Self {
-        let num_tiles = num_rows.div_ceil(MAX_TILE_ROWS);
+        // Short tiles follow a triangle more closely.
+        let is_triangular = row_len(0) < row_len(num_rows - 1);
+        let num_tiles =
+            num_rows.div_ceil(if is_triangular { MAX_TILE_ROWS / 2 } else { MAX_TILE_ROWS });
         let mut entries = Vec::with_capacity(num_rows * row_len(num_rows - 1));
         let pack = |index| {
             let rows = index * num_rows / num_tiles..(index + 1) * num_rows / num_tiles;
@@ -110,6 +113,9 @@ impl TileJob<'_> {
     fn run_sized<S: Simd>(&self, s: S, rows: usize, out: &mut [Lanes]) {
         match rows {
             1 => self.run::<S, 1, 4>(s, out),
+            2 | 3 if S::f64s::LEN == LANES => {
+                sized!(rows, [2] else 3, R => self.run::<S, R, 4>(s, out))
+            }
             2 => self.run::<S, 2, 2>(s, out),
             3 => self.run::<S, 3, 2>(s, out),
             _ if S::f64s::LEN == LANES => {

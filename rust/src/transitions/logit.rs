@@ -47,7 +47,7 @@ pub fn log_moves(
     Ok(())
 }
 
-/// A sequence's first move. One with a single row has only that row to go by.
+/// The matrix of a sequence's first row or, if that lacks a control, of its second.
 pub struct FirstMove {
     pub lane: usize,
     step: usize,
@@ -59,7 +59,12 @@ pub fn first_moves(logit: &Softmax, frame: &Frame) -> Result<Vec<FirstMove>> {
     let size = logit.coefficients.num_states();
     let mut logs = scratch::<Lanes>(size * STRIDE);
     let blank = |lane: usize| {
-        let step = usize::from(frame.segments[lane].len > 1);
+        let lacks = |&column: &usize| {
+            frame.missing[frame.offset(Source::Controls, column)] >> lane & 1 == 1
+        };
+        let step = usize::from(
+            frame.segments[lane].len > 1 && logit.coefficients.design.controls.iter().any(lacks),
+        );
         FirstMove { lane, step, matrix: Array2::zeros((size, size)), stationary: Vec::new() }
     };
     let mut moves: Vec<FirstMove> = lanes_of(frame.starting).map(blank).collect();
@@ -85,8 +90,8 @@ pub fn collect(
     sums: &mut Sums,
 ) -> Result<()> {
     let (frame, size, design) = (&trellis.frame, trellis.num_states, &logit.coefficients.design);
-    let moved: Vec<u8> =
-        (0..frame.len).map(|t| frame.live[t] & !if t == 0 { frame.starting } else { 0 }).collect();
+    let mut moved = frame.live[..frame.len].to_vec();
+    moved[0] &= if stationary_start { ALL_LANES } else { !frame.starting };
     sums.cover(design, frame, &moved);
     let mut counts = scratch::<Lanes>(size * size * STRIDE);
     for steps in chunks(frame.len, CHUNK) {
