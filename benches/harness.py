@@ -39,10 +39,12 @@ def timed(call):
 
 
 def best_time(call, budget=0.3):
-    """The seconds of the fastest of as many calls as fit in `budget`, or of a single slow one."""
+    """The seconds of the fastest of the calls that fit in `budget`, or of one or two slow ones."""
     settle()
     deadline = time.perf_counter() + budget
     best = timed(call)[0]
+    if best < 10 * budget:  # a first call may import or allocate what later ones reuse
+        best = min(best, timed(call)[0])
     while time.perf_counter() < deadline:
         best = min(best, timed(call)[0])
     return best

@@ -208,3 +208,14 @@ def test_a_stationary_start_passes_over_a_first_row_without_controls():
     expected = rhmm.stationary_distribution(model, controls[1])
     assert_close(rhmm.forward(model, obs, controls).predicted_probs[0], expected)
     assert_close(model.initialization(controls), expected)
+
+
+def test_sizes_past_the_limits_are_refused_at_once():
+    size = 400
+    trans = rhmm.LogitTransitions(np.zeros((size, size)), np.zeros((size, 2)))
+    with pytest.raises(ValueError, match="too large to fit"):
+        rhmm.baum_welch(zoo.levels(np.arange(size), trans), noise(400), CONTROLS)
+    with pytest.raises(ValueError, match="states"):
+        rhmm.HMM("stationary", [[1.0]], rhmm.PrecomputedEmissions(10**6))
+    with pytest.raises(MemoryError):
+        rhmm.forecast(zoo.levels([0, 1]), noise(5), steps=10**12)

@@ -23,7 +23,7 @@ from ._models.abstract import AbstractHMM
 from ._models.bound import COUNTS, STARTS, Posterior
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Filtered:
     """The laws of the states given the rows so far.
 

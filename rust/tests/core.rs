@@ -40,7 +40,8 @@ fn model(means: &[f64], trans: &Array2<f64>) -> Model {
     let biases = Array3::from_shape_fn((size, 1, 1), |(state, ..)| means[state]);
     let coefficients = Coefficients::new(design, biases, free(size), 0.0);
     let covariances = Covariances::new(Structure::Diagonal, 1, vec![1.0; size], vec![], free(size));
-    let gaussian = Gaussian { coefficients, covariances: covariances.unwrap(), dofs: None, prior: None };
+    let gaussian =
+        Gaussian { coefficients, covariances: covariances.unwrap(), dofs: None, prior: None };
     let pattern = Arc::new(Pattern::full(size));
     let rule = Arc::new(Simplex::new(pattern.clone(), vec![false; size * size], &[]));
     let matrix = Arc::new(Matrix::new(pattern, trans.iter().copied().collect()));
@@ -59,8 +60,13 @@ fn smoothing_and_viterbi_equal_enumeration() {
         let log_joint = |path: usize| {
             let step = |t: usize| {
                 let state = state_in(path, t);
-                let prior = if t == 0 { model.chain.init[state] } else { trans[[state_in(path, t - 1), state]] };
-                prior.ln() - 0.5 * ((obs[[t, 0]] - means[state]).powi(2) + std::f64::consts::TAU.ln())
+                let prior = if t == 0 {
+                    model.chain.init[state]
+                } else {
+                    trans[[state_in(path, t - 1), state]]
+                };
+                prior.ln()
+                    - 0.5 * ((obs[[t, 0]] - means[state]).powi(2) + std::f64::consts::TAU.ln())
             };
             (0..len).map(step).sum::<f64>()
         };
@@ -71,7 +77,8 @@ fn smoothing_and_viterbi_equal_enumeration() {
         let ends = [len];
         let data = Data::new(&ends).with(Source::Obs, obs.view().into());
         let (mut posterior, mut states) = (vec![0.0; 3 * len], vec![0; len]);
-        let outputs = SmoothOutputs { posterior: Some(Sink::new(&mut posterior, 3)), ..Default::default() };
+        let outputs =
+            SmoothOutputs { posterior: Some(Sink::new(&mut posterior, 3)), ..Default::default() };
         let found = model.smooth(&data, Collect::Starts, outputs).unwrap().log_likelihood;
         model.paths(&data, None, &mut states, None).unwrap();
 
@@ -79,7 +86,9 @@ fn smoothing_and_viterbi_equal_enumeration() {
         assert!((0..len).all(|t| states[t] as usize == state_in(best, t)));
         for (entry, found) in posterior.iter().enumerate() {
             let through = (0..logs.len()).filter(|&path| state_in(path, entry / 3) == entry % 3);
-            assert!((found - through.map(|path| (logs[path] - total).exp()).sum::<f64>()).abs() < 1e-11);
+            assert!(
+                (found - through.map(|path| (logs[path] - total).exp()).sum::<f64>()).abs() < 1e-11
+            );
         }
     }
 }
@@ -87,7 +96,9 @@ fn smoothing_and_viterbi_equal_enumeration() {
 #[test]
 fn an_e_step_allocates_far_less_than_its_data() {
     rhmm::parallel::set_num_threads(1);
-    let obs = Array2::from_shape_fn((1_000_000, 1), |(t, _)| (t as f64).sin() + 3.0 * (t / 17 % 2) as f64);
+    let obs = Array2::from_shape_fn((1_000_000, 1), |(t, _)| {
+        (t as f64).sin() + 3.0 * (t / 17 % 2) as f64
+    });
     let (model, ends) = (model(&[0.0, 3.0], &array![[0.9, 0.1], [0.1, 0.9]]), [obs.nrows()]);
     let data = Data::new(&ends).with(Source::Obs, obs.view().into());
     // The first pass sizes the thread's workspace.
@@ -107,7 +118,9 @@ fn the_stationary_law_keeps_tiny_and_transient_states() {
 
 #[test]
 fn least_squares_survives_timestamps_and_duplicates() {
-    let x = Array2::from_shape_fn((400, 3), |(t, c)| [1.0, 1.7e9 + t as f64, 3.4e9 + 2.0 * t as f64][c]);
+    let x = Array2::from_shape_fn((400, 3), |(t, c)| {
+        [1.0, 1.7e9 + t as f64, 3.4e9 + 2.0 * t as f64][c]
+    });
     let y = Array2::from_shape_fn((400, 1), |(t, _)| 5.0 + 0.25 * t as f64);
     let solution = weighted_least_squares(x.view(), y.view(), ndarray::Array1::ones(400).view());
     assert!((solution[[1, 0]] - 0.25).abs() < 1e-9 && solution[[2, 0]] == 0.0, "{solution}");

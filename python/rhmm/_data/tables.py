@@ -21,7 +21,7 @@ NULLS = ("NAType", "MaskedConstant")
 class Table:
     """The rows of all sequences, in blocks that keep the rank and dtype that the user passed."""
 
-    __slots__ = ("argument", "blocks", "ends", "frames", "kind", "names")
+    __slots__ = ("argument", "blocks", "ends", "frames", "kind", "names", "width")
 
     def __init__(
         self,
@@ -34,10 +34,7 @@ class Table:
     ) -> None:
         self.argument, self.blocks, self.kind = argument, blocks, kind
         self.ends, self.names, self.frames = ends, names, frames
-
-    @property
-    def width(self) -> int:
-        return int(self.blocks[0].shape[1]) if self.blocks[0].ndim == 2 else 1
+        self.width: int = blocks[0].shape[1] if blocks[0].ndim == 2 else 1
 
     def with_blocks(self, blocks: list[Array]) -> Table:
         return Table(self.argument, blocks, names=self.names)
@@ -50,7 +47,7 @@ class Table:
 
     def for_core(self) -> list[Array]:
         """Two-dimensional blocks that the core can read. Floats and int64 are not copied."""
-        return [self._for_core(block) for block in self.blocks]
+        return [*map(self._for_core, self.blocks)]
 
     def _for_core(self, block: Array) -> Array:
         if block.dtype not in CORE_DTYPES or not block.flags.aligned:
@@ -196,9 +193,12 @@ def is_list_of_sequences(value: Any) -> bool:
 
 def read_table(value: Any, argument: str, wanted: Names = None, *, batched: bool = False) -> Table:
     """`batched` says that the first axis runs over sequences, even if there are only two axes."""
-    if isinstance(value, (list, tuple)) and value and (batched or is_list_of_sequences(value)):
+    if type(value) is np.ndarray and not value.dtype.hasobject:
+        array, names, frame = value, None, None
+    elif isinstance(value, (list, tuple)) and value and (batched or is_list_of_sequences(value)):
         return _read_list(value, argument, wanted)
-    array, names, frame = read_array(value, argument, wanted)
+    else:
+        array, names, frame = read_array(value, argument, wanted)
     if array.ndim == 0:
         raise TypeError(
             f"{argument} must be an array, a frame or a list of them, got {type(value).__name__}"
@@ -210,8 +210,12 @@ def read_table(value: Any, argument: str, wanted: Names = None, *, batched: bool
         )
     if array.ndim == 3 or (batched and array.ndim == 2 and frame is None):
         count, length = array.shape[:2]
-        joinable = array.flags.c_contiguous or array[0].size < JOIN_BELOW_SIZE
-        blocks = [array.reshape((-1, *array.shape[2:]))] if joinable else list(array)
+        is_joinable = count > 1 and (array.flags.c_contiguous or array[0].size < JOIN_BELOW_SIZE)
+        blocks = (
+            [array.reshape((-1, *array.shape[2:]))]
+            if is_joinable
+            else [array[at] for at in range(count)]
+        )
         ends = np.arange(length, count * length + 1, length, dtype=np.int64)
         return Table(argument, blocks, "batch", ends)
     return Table(argument, [array], "single", None, names, None if frame is None else [frame])

@@ -30,6 +30,21 @@ def require_evidence(num_observations: int) -> None:
         )
 
 
+def _describe_states(health: list[tuple[float, bool, bool]]) -> str:
+    problems = {
+        "no rows belong to {}, so the data says nothing of the parameters": [
+            rows < UNUSED for rows, _, _ in health
+        ],
+        "the variance is at its floor in {}: a flat stretch, ties or too few rows": [
+            rows >= UNUSED and at_floor for rows, at_floor, _ in health
+        ],
+        "too few rows belong to {} for a sound estimate": [
+            collapsed and not at_floor for _, at_floor, collapsed in health
+        ],
+    }
+    return "; ".join(text.format(_states(flags)) for text, flags in problems.items() if any(flags))
+
+
 def warn_of_trouble(
     result: FitResult, health: list[tuple[float, bool, bool]], has_gaps: bool, atol: float | None
 ) -> None:
@@ -56,19 +71,8 @@ def warn_of_trouble(
             ConvergenceWarning,
         )
 
-    problems = {
-        "no rows belong to {}, so the data says nothing of the parameters": [
-            rows < UNUSED for rows, _, _ in health
-        ],
-        "the variance is at its floor in {}: a flat stretch, ties or too few rows": [
-            rows >= UNUSED and at_floor for rows, at_floor, _ in health
-        ],
-        "too few rows belong to {} for a sound estimate": [
-            collapsed and not at_floor for _, at_floor, collapsed in health
-        ],
-    }
-    if found := [text.format(_states(flags)) for text, flags in problems.items() if any(flags)]:
-        warn("; ".join(found), DegenerateStateWarning)
+    if any(rows < UNUSED or at_floor or collapsed for rows, at_floor, collapsed in health):
+        warn(_describe_states(health), DegenerateStateWarning)
 
     regressions = reversed(model._regressions()) if any(result._redundant) else ()
     for regression, redundant in zip(regressions, reversed(result._redundant), strict=False):

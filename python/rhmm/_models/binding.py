@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,6 +33,13 @@ if TYPE_CHECKING:
 MODEL_HOOKS = ("initialization", "transition_matrix", "obs_distributions", "m_step", "log_prior")
 
 
+@cache
+def _has_no_hooks(model: type, emissions: type) -> bool:
+    return not (
+        emissions is tuple or overrides(model, *MODEL_HOOKS) or overrides(emissions, *HOOKS)
+    )
+
+
 class Binding(Assembly):
     """Gives the core each part, unless a subclass has put a hook in its place."""
 
@@ -52,11 +60,7 @@ class Binding(Assembly):
 
     @property
     def _is_native(self) -> bool:  # type: ignore[override]
-        return not (
-            isinstance(self._emissions, tuple)
-            or overrides(type(self), *MODEL_HOOKS)
-            or overrides(type(self._emissions), *HOOKS)
-        )
+        return _has_no_hooks(type(self), type(self._emissions))
 
     @property
     def _emission_lags(self) -> int:

@@ -56,7 +56,7 @@ class Bound(NamedTuple):
         return np.empty((self.sequences.num_sequences, *shape))
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Posterior:
     """The law of the states given all the data.
 

@@ -39,6 +39,10 @@ def _read_emissions(emissions: Any) -> Emissions | tuple[Any, ...]:
     return LinearGaussians(items) if items and LinearGaussians.can_hold(items) else items
 
 
+# Each thread's workspace takes about 10 kB for a state.
+MAX_STATES = 100_000
+
+
 class HMM(Binding):
     """A hidden Markov model. It is immutable, and its arrays are read-only.
 
@@ -67,6 +71,7 @@ class HMM(Binding):
     ) -> None:
         emissions = _read_emissions(emissions)
         size = len(emissions) if isinstance(emissions, tuple) else emissions.num_states
+        _checks.whole_number(size, "the number of states of emissions", 1, MAX_STATES)
         if isinstance(init, str):
             _checks.one_of(init, "init", ["stationary"])
         is_logit = isinstance(trans, LogitTransitions)

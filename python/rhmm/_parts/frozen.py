@@ -30,12 +30,12 @@ def overrides(kind: type, *methods: str) -> bool:
     return not _user_attributes(kind).isdisjoint(methods)
 
 
-def _freeze(value: Any) -> None:
-    if isinstance(value, np.ndarray):
-        value.flags.writeable = False
-    elif isinstance(value, dict):
-        for item in value.values():
-            _freeze(item)
+def _freeze(values: dict[str, Any]) -> None:
+    for value in values.values():
+        if type(value) is np.ndarray:
+            value.setflags(write=False)
+        elif type(value) is dict:
+            _freeze(value)
 
 
 def _summarize(value: Any) -> str:
@@ -86,8 +86,8 @@ class Frozen:
     def _replace(self, **attributes: Any) -> Self:
         """A copy with new attributes, which are trusted."""
         new = object.__new__(type(self))
-        vars(new).update(vars(self))
-        new._set(**attributes)
+        _freeze(attributes)
+        vars(new).update(vars(self), _cache={}, **attributes)
         return new
 
     def _arguments(self) -> dict[str, Any]:

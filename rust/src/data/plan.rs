@@ -87,8 +87,9 @@ impl Plan {
                 (first, load) = (group.end, 0);
             }
         }
-        if unlisted_rows > 0 {
-            let each = (task_steps * LANES).saturating_mul(num_sequences) / unlisted_rows;
+        if let Some(each) =
+            (task_steps * LANES).saturating_mul(num_sequences).checked_div(unlisted_rows)
+        {
             tasks.extend(chunks(num_sequences, each.max(16 * LANES)).map(Task::Sequences));
         }
         Self { pieces, worth_threads: steps * step_cost >= 2 * TASK_COST, listed, tasks, max_len }

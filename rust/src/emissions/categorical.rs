@@ -119,6 +119,10 @@ impl Emissions for Categorical {
         }
     }
 
+    fn sums_len(&self) -> usize {
+        if self.counts_suffice { self.table.len() } else { self.softmax.sums_len() }
+    }
+
     fn zero(&self) -> Sums {
         if self.counts_suffice {
             Sums::new(Vec::new(), self.table.len(), 0)

@@ -29,6 +29,12 @@ pub trait Emissions: Send + Sync {
     /// Fills a column of `out` for each state. Lanes that are not `usable` may hold anything.
     fn log_densities(&self, frame: &Frame, steps: Range<usize>, usable: &[u8], out: &mut [Lanes]);
 
+    /// Roughly the number of values in `zero`.
+    fn sums_len(&self) -> usize {
+        let (num_states, size, num_terms) = self.coefficients().shape;
+        num_states * size * (num_terms + 4).pow(2)
+    }
+
     fn zero(&self) -> Sums;
     fn collect(&self, frame: &Frame, posterior: Rows, usable: &[u8], sums: &mut Sums);
     /// Raises the expected log-likelihood plus log prior; to its maximum if there is a closed form.

@@ -8,8 +8,10 @@ use crate::error::Result;
 use crate::parallel;
 use crate::simd::{LANES, Lanes, STEP_TILE};
 
-/// A group's workspace is fastest below the first size, and may not pass the second.
+/// A group's workspace is fastest below the first size, slow above the second, and may not pass
+/// the third.
 pub const CACHE_BYTES: usize = 1 << 19;
+const SHARED_CACHE_BYTES: usize = 5 << 20;
 const MAX_BYTES: usize = 40 << 20;
 /// In cycles. It bounds the wait for an interrupt.
 const MAX_GROUP_COST: usize = 200_000_000;
@@ -84,8 +86,9 @@ pub fn cutting(
     while groups > 1 && even_share(groups) < window * [0, 1, 6, 16, 24][groups.ilog2() as usize] {
         groups /= 2;
     }
+    let worth_guessing = (SHARED_CACHE_BYTES / bytes).clamp(5 * window, 16 * window);
     // Whole multiples of the wanted groups keep the last group full and the threads level.
-    let rounds = even_share(groups).div_ceil(cached.max(16 * window).min(limit));
+    let rounds = even_share(groups).div_ceil(cached.max(worth_guessing).min(limit));
     let shortest = even_share(groups * rounds).max(window).min(limit);
     // Each sequence rounds its pieces up, so a little more length may save a whole group.
     let fits = |&len: &usize| {

@@ -88,11 +88,7 @@ impl Pass for Smoothing<'_> {
     }
 
     fn sum_len(&self) -> usize {
-        let size = self.model.num_states();
-        let counts = self.model.matrix().map_or(size * size, |matrix| matrix.values.len());
-        let moments =
-            self.model.designs().map(|d| size * (d.num_regressors() + d.outputs.len()).pow(2));
-        [0, counts, counts + moments.sum::<usize>()][self.collect as usize]
+        self.model.statistics_len(self.collect)
     }
 }
 
@@ -103,6 +99,7 @@ impl Model {
         collect: Collect,
         outputs: SmoothOutputs,
     ) -> Result<Statistics> {
+        self.require_room(collect)?;
         let (totals, statistics) =
             run(self, data, &Smoothing { model: self, collect, outputs }, outputs.scores)?;
         let Totals { log_likelihood, num_observations, has_gaps, .. } =
@@ -124,6 +121,7 @@ impl Model {
 
     /// The emissions' statistics under the posterior that the data holds as its weights.
     pub fn expect_given_weights(&self, data: &Data) -> Result<Statistics> {
+        self.require_room(Collect::Everything)?;
         let (size, zero) = (self.num_states(), || Statistics::zero(self, Collect::Everything));
         let sums = for_each_frame(self, data, zero, |frame, statistics| {
             let mut rows = scratch::<Lanes>(frame.len * size);

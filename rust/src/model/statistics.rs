@@ -4,9 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Collect, Model};
 use crate::data::Units;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::linalg::add_to;
 use crate::regression::Sums;
+
+/// A few copies of this many numbers still fit in memory.
+const MAX_VALUES: usize = 100_000_000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Statistics {
@@ -54,6 +57,26 @@ impl Statistics {
 }
 
 impl Model {
+    /// Roughly the number of values that an E-step collects.
+    pub(super) fn statistics_len(&self, collect: Collect) -> usize {
+        let counts =
+            self.chain.matrix().map_or(self.chain.init.len().pow(2), |matrix| matrix.values.len());
+        let parts = self.parts.iter().map(|part| part.sums_len());
+        let moments: usize = parts.chain(self.chain.logit().map(|logit| logit.sums_len())).sum();
+        [0, counts, counts + moments][collect as usize]
+    }
+
+    pub(super) fn require_room(&self, collect: Collect) -> Result<()> {
+        let len = self.statistics_len(collect);
+        if len > MAX_VALUES {
+            return Err(Error::Invalid(format!(
+                "the model is too large to fit: its statistics would hold {len} numbers, and the \
+                 limit is {MAX_VALUES}; use fewer states, classes, outputs or regressors"
+            )));
+        }
+        Ok(())
+    }
+
     pub fn maximize(&self, statistics: &Statistics, units: &Units) -> Result<Self> {
         let chain = self.chain.maximize(&statistics.starts, &statistics.moves)?;
         let parts =

@@ -73,7 +73,7 @@ pub fn for_each_chunk(
 /// Copies these states' weights into a column each, with zeros where a row is not usable.
 fn transpose(posterior: Rows, states: Range<usize>, usable: &[u8], out: &mut [Lanes]) {
     vectorized!(s => sized!(states.len(), [2, 3, 4, 8] else 0, N => {
-        let count = if N > 0 { N } else { states.len() };
+        let count = if N == 0 { states.len() } else { N };
         for (t, (row, &lanes)) in posterior.values.chunks_exact(posterior.width).zip(usable).enumerate() {
             let (row, out) = (&row[states.start..][..count], &mut out[t..][..(count - 1) * STRIDE + 1]);
             for k in 0..count {

@@ -73,6 +73,13 @@ impl Softmax {
         values.iter_mut().for_each(|value| *value /= total);
     }
 
+    /// Roughly the number of values in `zero`.
+    pub fn sums_len(&self) -> usize {
+        self.coefficients.num_states()
+            * self.num_pairs()
+            * (self.coefficients.num_terms() + 4).pow(2)
+    }
+
     pub fn zero(&self, num_totals: usize) -> Sums {
         let num_x = self.coefficients.design.num_regressors();
         let count = self.coefficients.num_states() * self.num_pairs();

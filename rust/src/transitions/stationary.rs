@@ -5,8 +5,17 @@ use ndarray::{Array2, ArrayView2};
 use crate::error::{Error, Result};
 use crate::linalg;
 
+/// The elimination is dense, and takes cubic time.
+const MAX_STATES: usize = 2048;
+
 /// Eliminates states without subtracting (Grassmann, Taksar and Heyman), so tiny entries survive.
 pub fn stationary_distribution(matrix: ArrayView2<f64>) -> Result<Vec<f64>> {
+    if matrix.nrows() > MAX_STATES {
+        let size = matrix.nrows();
+        return Err(Error::Invalid(format!(
+            "a stationary distribution is limited to {MAX_STATES} states, and trans has {size}"
+        )));
+    }
     let mut censored = matrix.to_owned();
     let mut left: Vec<usize> = (0..matrix.nrows()).collect();
     let mut removed = Vec::with_capacity(left.len());

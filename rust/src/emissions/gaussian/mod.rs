@@ -95,6 +95,13 @@ impl Emissions for Gaussian {
         }
     }
 
+    fn sums_len(&self) -> usize {
+        let (num_states, size, num_terms) = self.coefficients.shape;
+        num_states
+            * (num_terms + size)
+            * (num_terms + if self.covariances.is_coupled() { size } else { 0 })
+    }
+
     fn zero(&self) -> Sums {
         let (num_states, num_x) =
             (self.coefficients.num_states(), self.coefficients.num_terms() - 1);
