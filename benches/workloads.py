@@ -87,7 +87,10 @@ class Workload:
     def calls(self):
         """The four operations on this data. Lags start from zeros, as they do for the peers."""
         history = np.zeros((self.lags, self.outputs)) if self.lags else None
-        return operations(self.model, self.obs, self.inputs, history=history)
+        data = (self.obs, self.inputs)
+        if self.sequences == 1:  # nobody wraps a lone sequence in a batch
+            data = [None if array is None else array[0] for array in data]
+        return operations(self.model, *data, history=history)
 
 
 WORKLOADS = {

@@ -77,9 +77,10 @@ impl<'a, T: Number> Strided<'a, T> {
         }
         for (i, out) in out.iter_mut().enumerate() {
             // SAFETY: `origin_of` has checked all of these rows.
-            out.store(gather(s, |lane| {
-                unsafe { origins[lane].offset(i as isize * down).read() }.widen()
-            }));
+            let values =
+                gather(s, |lane| unsafe { origins[lane].offset(i as isize * down).read() }.widen());
+            // Without some arithmetic, the compiler stores the eight values one by one.
+            out.store(values + 0.0);
         }
     }
 

@@ -74,13 +74,15 @@ pub fn cutting(
     if longest_len <= even_share(WANTED_GROUPS).min(4 * cached).max(NEVER_CUT).min(limit) {
         return Ok((longest_len, Cutting::Needless));
     }
-    let Some(window) = warm_up(chain, data, recursion, rigor, longest)? else {
+    let Some(memory) = memory(chain, data, recursion, rigor, longest)? else {
         return Ok(if longest_len <= limit {
             (limit, Cutting::Needless)
         } else {
             (cached.min(limit), Cutting::InOrder)
         });
     };
+    // Other places will be slower to forget than the few that were tried.
+    let window = memory + memory / 2 + 16;
     // A second group puts a second thread to work. More must leave the guesses a small share.
     let mut groups = WANTED_GROUPS;
     while groups > 1 && even_share(groups) < window * [0, 1, 6, 16, 24][groups.ilog2() as usize] {
@@ -97,11 +99,12 @@ pub fn cutting(
     let lengths = (0..8).map(|extra| (shortest + shortest * extra / 16).min(limit));
     let len =
         lengths.take(if data.ends.len() <= 1024 { 8 } else { 0 }).find(fits).unwrap_or(shortest);
-    Ok((len, Cutting::Guessed(window)))
+    // Long pieces can afford a wider margin, and have more to lose from a bad guess.
+    Ok((len, Cutting::Guessed((window + (len / 32).min(48)).min(4 * memory))))
 }
 
 /// About how many steps the filter takes to forget its start, if it does so soon enough to help.
-fn warm_up(
+fn memory(
     chain: &dyn Chain,
     data: &Data,
     recursion: Recursion,
@@ -139,8 +142,7 @@ fn warm_up(
                 .map(|()| laws.copy_from_slice(&trellis.leaving[..size]))
         })?;
         if laws.iter().all(|logs| logs.0.chunks(2).all(|pair| agree(pair[0], pair[1]))) {
-            // Other places will be slower than the few that were tried.
-            return Ok(Some(reached + reached / 2 + 16));
+            return Ok(Some(reached));
         }
         parallel::checkpoint()?;
         done = reached;

@@ -147,10 +147,14 @@ impl Moments {
         let mut centred = Centred { column, centres, weights, sums };
         if full == 0 {
             for first in (0..width).step_by(IN_REGISTERS) {
-                sized!(width - first, [1, 2, 3] else 4, N => centred.add_narrow::<S, N, false>(s, first, self));
+                sized!(width - first, [1, 2, 3] else 4, N => centred.add_narrow::<S, N, N, false>(s, first, self));
             }
-        } else if width <= IN_REGISTERS {
-            sized!(width, [2, 3] else 4, N => centred.add_narrow::<S, N, true>(s, 0, self));
+        } else if width < IN_REGISTERS {
+            sized!(width, [2] else 3, N => centred.add_narrow::<S, N, N, true>(s, 0, self));
+        } else if width == IN_REGISTERS {
+            // All ten products at once would spill out of AVX2's registers.
+            centred.add_narrow::<S, 4, 1, true>(s, 0, self);
+            centred.add_narrow::<S, 3, 3, true>(s, 1, self);
         } else {
             centred.add_wide(s, self);
         }
@@ -243,9 +247,9 @@ struct Centred<'a, F> {
 }
 
 impl<'a, F: Fn(usize) -> &'a [Lanes]> Centred<'a, F> {
-    /// Adds `N` columns' squares or, with `CROSS`, all their products, without leaving registers.
+    /// Adds the squares of the first `ROWS` of `N` columns or, with `CROSS`, all their products.
     #[inline(always)]
-    fn add_narrow<S: Simd, const N: usize, const CROSS: bool>(
+    fn add_narrow<S: Simd, const N: usize, const ROWS: usize, const CROSS: bool>(
         &mut self,
         s: S,
         first: usize,
@@ -265,7 +269,7 @@ impl<'a, F: Fn(usize) -> &'a [Lanes]> Centred<'a, F> {
             for i in 0..N {
                 values[i] = S::f64s::from_slice(s, &columns[i][at..at + S::f64s::LEN]) - centres[i];
             }
-            for i in 0..N {
+            for i in 0..ROWS {
                 let weighted = values[i] * weight;
                 sums[i] += weighted;
                 for j in i..if CROSS { N } else { i + 1 } {
@@ -273,10 +277,10 @@ impl<'a, F: Fn(usize) -> &'a [Lanes]> Centred<'a, F> {
                 }
             }
         }
-        for i in 0..N {
+        for i in 0..ROWS {
             self.sums[first + i] += sums[i].reduce_sum();
             for j in i..if CROSS { N } else { i + 1 } {
-                if j == i || i < moments.num_full_rows {
+                if j == i || first + i < moments.num_full_rows {
                     let index = moments.index(first + i, first + j);
                     moments.products[index] += products[i][j].reduce_sum();
                 }
