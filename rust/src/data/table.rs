@@ -161,7 +161,7 @@ impl<'a> Table<'a> {
     }
 
     /// Fills `out` with the start of a row.
-    #[inline]
+    #[inline(always)]
     pub fn read_row(&self, row: usize, out: &mut [f64]) {
         if !out.is_empty() {
             let (block, row) = self.locate(row);

@@ -1,7 +1,5 @@
 //! The forward recursion, for filtering and for Viterbi alike.
 
-use std::ops::Range;
-
 use super::guard::Guard;
 use super::matrix::Direction;
 use super::mover::{Mover, compiled_size};
@@ -164,54 +162,6 @@ impl Trellis {
         self.possible_steps.store(possible_steps);
         self.dropped.store(dropped);
         Ok(true)
-    }
-
-    /// Turns log densities into what `from_relative` takes, and notes those of each last step.
-    fn relate(&mut self, steps: Range<usize>, densities: &mut [Lanes], shifts: &mut [Lanes]) {
-        let (frame, size, len) =
-            (&self.frame, self.num_states, steps.len().next_multiple_of(STEP_TILE));
-        let (form, leaving) = (self.form, sized_to(&mut self.leaving, size));
-        vectorized!(s => {
-            if steps.start == 0 && frame.starting != 0 {
-                // The initial law joins the densities, where its zeros cannot harm scaling.
-                for (column, log) in densities.chunks_mut(STRIDE).zip(&self.entering[..size]) {
-                    column[0].add(only(mask(s, frame.starting), log.load(s)));
-                }
-            }
-            for (tile, shifts) in shifts[..len].as_chunks_mut::<STEP_TILE>().0.iter_mut().enumerate() {
-                let mut tops = [splat(s, if form == Form::Best { 0.0 } else { f64::MIN }); STEP_TILE];
-                for state in 0..if form == Form::Best { 0 } else { size } {
-                    let logs = &densities[state * STRIDE + tile * STEP_TILE..][..STEP_TILE];
-                    for i in 0..STEP_TILE {
-                        tops[i] = raise(tops[i], logs[i].load(s));
-                    }
-                }
-                for i in 0..STEP_TILE {
-                    shifts[i].store(tops[i]);
-                }
-            }
-            if frame.live[steps.start] != frame.live[steps.end] {
-                for (i, live) in frame.live[steps.start..=steps.end].windows(2).enumerate().filter(|(_, l)| l[0] != l[1]) {
-                    for (last, column) in leaving.iter_mut().zip(densities.chunks(STRIDE)) {
-                        last.store_where(mask(s, live[0] & !live[1]), column[i].load(s) - shifts[i].load(s));
-                    }
-                }
-            }
-            for column in densities.chunks_mut(STRIDE).take(if form == Form::Best { 0 } else { size }) {
-                for (logs, shifts) in column[..len].as_chunks_mut::<STEP_TILE>().0.iter_mut().zip(shifts.as_chunks::<STEP_TILE>().0) {
-                    let mut values = [splat(s, 0.0); STEP_TILE];
-                    for i in 0..STEP_TILE {
-                        values[i] = logs[i].load(s) - shifts[i].load(s);
-                    }
-                    if form == Form::Scaled {
-                        values = math::exp_each_above(values, NEGLIGIBLE.ln());
-                    }
-                    for i in 0..STEP_TILE {
-                        logs[i].store(values[i]);
-                    }
-                }
-            }
-        });
     }
 
     /// Fills `moves` if the transitions vary, and returns the number of cells.

@@ -10,6 +10,7 @@ mod mover;
 mod pass;
 mod paths;
 mod readout;
+mod relative;
 mod sizing;
 mod trellis;
 mod weight;

@@ -87,7 +87,7 @@ impl Coefficients {
     }
 
     /// The linear predictor of one step.
-    #[inline]
+    #[inline(always)]
     pub fn predict_one(&self, state: usize, regressors: &[f64], out: &mut [f64]) {
         let (mut rest, biases) = (self.of_state(state), self.biases(state));
         if regressors.is_empty() {

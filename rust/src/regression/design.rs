@@ -59,7 +59,7 @@ impl Design {
     }
 
     /// The regressors of one step. `window` ends with the latest full row of `width` outputs.
-    #[inline]
+    #[inline(always)]
     pub fn regressors<'a>(
         &self,
         window: &[f64],

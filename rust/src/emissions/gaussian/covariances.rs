@@ -29,6 +29,7 @@ pub struct Covariances {
     pub(super) whiteners: Vec<Panels>,
     /// The inverse diagonals of the factors.
     pub(super) inverse_deviations: Vec<f64>,
+    deviations: Vec<f64>,
 }
 
 impl Covariances {
@@ -41,7 +42,7 @@ impl Covariances {
         ties: Arc<Ties>,
     ) -> Option<Self> {
         let structure = if size == 1 { Structure::Diagonal } else { structure };
-        let (half_log_dets, whiteners, inverse_deviations) = Default::default();
+        let (half_log_dets, whiteners, inverse_deviations, deviations) = Default::default();
         let mut new = Self {
             structure,
             size,
@@ -51,6 +52,7 @@ impl Covariances {
             half_log_dets,
             whiteners,
             inverse_deviations,
+            deviations,
         };
         for state in 0..new.values.len() / new.len() {
             if new.is_coupled() {
@@ -68,6 +70,7 @@ impl Covariances {
             new.half_log_dets
                 .push(-new.inverse_deviations[state * size..].iter().map(|x| x.ln()).sum::<f64>());
         }
+        new.deviations = new.inverse_deviations.iter().map(|inverse| inverse.recip()).collect();
         new.half_log_dets.iter().chain(&new.values).all(|x| x.is_finite()).then_some(new)
     }
 
@@ -120,16 +123,27 @@ impl Covariances {
         ))
     }
 
-    /// The reverse of whitening.
-    #[inline]
-    pub fn colour(&self, state: usize, values: &mut [f64]) {
+    /// Fills `out` with `centre` plus noise of this covariance, from independent standard draws.
+    #[inline(always)]
+    pub fn draw(
+        &self,
+        state: usize,
+        centre: &[f64],
+        mut noise: impl FnMut() -> f64,
+        out: &mut [f64],
+    ) {
         if self.is_coupled() {
+            out.fill_with(noise);
             for d in (0..self.size).rev() {
-                values[d] = dot(&self.factors[(state * self.size + d) * self.size..][..=d], values);
+                out[d] = centre[d]
+                    + dot(&self.factors[(state * self.size + d) * self.size..][..=d], out);
             }
         } else {
-            let inverses = &self.inverse_deviations[state * self.size..];
-            values.iter_mut().zip(inverses).for_each(|(value, inverse)| *value /= inverse);
+            for ((out, centre), deviation) in
+                out.iter_mut().zip(centre).zip(&self.deviations[state * self.size..])
+            {
+                *out = centre + deviation * noise();
+            }
         }
     }
 

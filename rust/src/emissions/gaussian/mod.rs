@@ -172,9 +172,12 @@ impl Emissions for Gaussian {
 
     fn sample(&self, state: usize, eta: &[f64], generator: &mut Generator, out: &mut [f64]) {
         let scale = self.dof(state).map_or(1.0, |dof| student::sample_scale(dof, generator));
-        out.fill_with(|| scale * generator.sample::<f64, _>(StandardNormal));
-        self.covariances.colour(state, out);
-        crate::linalg::add_to(out, eta);
+        self.covariances.draw(
+            state,
+            eta,
+            || scale * generator.sample::<f64, _>(StandardNormal),
+            out,
+        );
     }
 
     fn mean(&self, _state: usize, eta: &[f64], out: &mut [f64]) {

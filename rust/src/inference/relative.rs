@@ -1,0 +1,93 @@
+//! Each row's densities relative to its highest, in the form that the recursion takes.
+
+use std::ops::Range;
+
+use super::Trellis;
+use super::weight::{Form, NEGLIGIBLE};
+use crate::simd::*;
+
+impl Trellis {
+    /// Turns log densities into what `from_relative` takes, and notes those of each last step.
+    pub(super) fn relate(
+        &mut self,
+        steps: Range<usize>,
+        densities: &mut [Lanes],
+        shifts: &mut [Lanes],
+    ) {
+        let (frame, size, len) =
+            (&self.frame, self.num_states, steps.len().next_multiple_of(STEP_TILE));
+        let (form, leaving) = (self.form, sized_to(&mut self.leaving, size));
+        vectorized!(s => {
+            if steps.start == 0 && frame.starting != 0 {
+                // The initial law joins the densities, where its zeros cannot harm scaling.
+                for (column, log) in densities.chunks_mut(STRIDE).zip(&self.entering[..size]) {
+                    column[0].add(only(mask(s, frame.starting), log.load(s)));
+                }
+            }
+            for (tile, shifts) in shifts[..len].as_chunks_mut::<STEP_TILE>().0.iter_mut().enumerate() {
+                let mut tops = [splat(s, if form == Form::Best { 0.0 } else { f64::MIN }); STEP_TILE];
+                for state in 0..if form == Form::Best { 0 } else { size } {
+                    let logs = &densities[state * STRIDE + tile * STEP_TILE..][..STEP_TILE];
+                    for i in 0..STEP_TILE {
+                        tops[i] = raise(tops[i], logs[i].load(s));
+                    }
+                }
+                for i in 0..STEP_TILE {
+                    shifts[i].store(tops[i]);
+                }
+            }
+            if frame.live[steps.start] != frame.live[steps.end] {
+                for (i, live) in frame.live[steps.start..=steps.end].windows(2).enumerate().filter(|(_, l)| l[0] != l[1]) {
+                    for (last, column) in leaving.iter_mut().zip(densities.chunks(STRIDE)) {
+                        last.store_where(mask(s, live[0] & !live[1]), column[i].load(s) - shifts[i].load(s));
+                    }
+                }
+            }
+            match form {
+                Form::Best => {}
+                Form::Scaled if size == 2 => relate_pair(s, densities, &shifts[..len]),
+                _ => {
+                    for column in densities.chunks_mut(STRIDE).take(size) {
+                        relate_column(s, column, &shifts[..len], form);
+                    }
+                }
+            }
+        });
+    }
+}
+
+#[inline(always)]
+fn relate_column<S: Simd>(s: S, column: &mut [Lanes], shifts: &[Lanes], form: Form) {
+    for (logs, shifts) in
+        column.as_chunks_mut::<STEP_TILE>().0.iter_mut().zip(shifts.as_chunks::<STEP_TILE>().0)
+    {
+        let mut values = [splat(s, 0.0); STEP_TILE];
+        for i in 0..STEP_TILE {
+            values[i] = logs[i].load(s) - shifts[i].load(s);
+        }
+        if form == Form::Scaled {
+            values = math::exp_each_above(values, NEGLIGIBLE.ln());
+        }
+        for i in 0..STEP_TILE {
+            logs[i].store(values[i]);
+        }
+    }
+}
+
+/// Of two densities one is the highest, and needs no exponential.
+#[inline(always)]
+fn relate_pair<S: Simd>(s: S, densities: &mut [Lanes], shifts: &[Lanes]) {
+    let (first, second) = densities.split_at_mut(STRIDE);
+    let (first, second) = (&mut first[..shifts.len()], &mut second[..shifts.len()]);
+    for ((first, second), shift) in first.iter().zip(second.iter_mut()).zip(shifts) {
+        second.store_where(!first.load(s).simd_eq(shift.load(s)), first.load(s));
+    }
+    relate_column(s, second, shifts, Form::Scaled);
+    for ((first, second), shift) in first.iter_mut().zip(second).zip(shifts) {
+        let (leads, lower) = (first.load(s).simd_eq(shift.load(s)), second.load(s));
+        // In an impossible row neither leads, and the shift is the lowest number there is.
+        let higher = only(shift.load(s).simd_gt(f64::MIN), splat(s, 1.0));
+        first.store(leads.select(higher, lower));
+        second.store(leads.select(lower, higher));
+    }
+}
