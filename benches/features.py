@@ -37,7 +37,7 @@ def sampling():
         if posterior:
             ours = partial(rhmm.sample_posterior, w.model, w.obs, w.inputs)
         elif w.controls:
-            ours = partial(w.model.sample, controls=list(w.inputs))
+            ours = partial(w.model.sample, controls=w.inputs)
         else:
             ours = partial(w.model.sample, w.length, num_samples=w.sequences)
         theirs = min(dynamax_sampling(w, posterior, bits) for bits in (32, 64))

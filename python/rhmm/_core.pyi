@@ -189,7 +189,11 @@ class Fitting:
     ) -> Self: ...
     def native(self, guess: Model, data: Data, features: Features | None) -> _Outcome: ...
     def remote(
-        self, guess: Model, expect: Callable[[Model], Statistics], units: Sequence[float]
+        self,
+        guess: Model,
+        expect: Callable[[Model], Statistics],
+        score: Callable[[Model], float],
+        units: Sequence[float],
     ) -> _Outcome: ...
     def hooked(
         self, guess: object, hooks: HookedProblem, num_states: int, features: Features | None

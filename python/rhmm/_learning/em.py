@@ -13,7 +13,7 @@ from .._checks import Array
 from .._data.cluster import Cluster, read_source
 from .._data.sequences import Sequences
 from .._errors import warn
-from .._inference import require_model
+from .._inference import require_model, score
 from .._models.abstract import AbstractHMM
 from .._models.hmm import HMM
 from .diagnostics import warn_of_trouble
@@ -103,6 +103,7 @@ def iterate(
             outcome = fitting.remote(
                 guess._compile(source.shape),
                 lambda core: expect_all(source, to_python(core)),
+                lambda core: sum(own for own, _, _ in source.map(score, to_python(core))),
                 units,
             )
         elif guess._is_native:

@@ -43,14 +43,8 @@ impl Trellis {
                     }
                 }
             }
-            match form {
-                Form::Best => {}
-                Form::Scaled if size == 2 => relate_pair(s, densities, &shifts[..len]),
-                _ => {
-                    for column in densities.chunks_mut(STRIDE).take(size) {
-                        relate_column(s, column, &shifts[..len], form);
-                    }
-                }
+            for column in densities.chunks_mut(STRIDE).take(if form == Form::Best { 0 } else { size }) {
+                relate_column(s, column, &shifts[..len], form);
             }
         });
     }
@@ -71,23 +65,5 @@ fn relate_column<S: Simd>(s: S, column: &mut [Lanes], shifts: &[Lanes], form: Fo
         for i in 0..STEP_TILE {
             logs[i].store(values[i]);
         }
-    }
-}
-
-/// Of two densities one is the highest, and needs no exponential.
-#[inline(always)]
-fn relate_pair<S: Simd>(s: S, densities: &mut [Lanes], shifts: &[Lanes]) {
-    let (first, second) = densities.split_at_mut(STRIDE);
-    let (first, second) = (&mut first[..shifts.len()], &mut second[..shifts.len()]);
-    for ((first, second), shift) in first.iter().zip(second.iter_mut()).zip(shifts) {
-        second.store_where(!first.load(s).simd_eq(shift.load(s)), first.load(s));
-    }
-    relate_column(s, second, shifts, Form::Scaled);
-    for ((first, second), shift) in first.iter_mut().zip(second).zip(shifts) {
-        let (leads, lower) = (first.load(s).simd_eq(shift.load(s)), second.load(s));
-        // In an impossible row neither leads, and the shift is the lowest number there is.
-        let higher = only(shift.load(s).simd_gt(f64::MIN), splat(s, 1.0));
-        first.store(leads.select(higher, lower));
-        second.store(leads.select(lower, higher));
     }
 }

@@ -11,10 +11,7 @@ use crate::model::{Model, Statistics};
 /// Whatever can run an E-step.
 pub trait Engine: Sync {
     fn expect(&self, model: &Model) -> Result<Statistics>;
-
-    fn log_likelihood(&self, model: &Model) -> Result<f64> {
-        Ok(self.expect(model)?.log_likelihood)
-    }
+    fn log_likelihood(&self, model: &Model) -> Result<f64>;
 }
 
 impl Engine for Data<'_> {

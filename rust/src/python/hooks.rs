@@ -17,8 +17,8 @@ fn attached<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
     Ok(Python::attach(work)?)
 }
 
-/// A function from a core model to its statistics.
-pub struct RemoteEngine(pub Py<PyAny>);
+/// Functions of a core model: its statistics, and its log-likelihood alone.
+pub struct RemoteEngine(pub Py<PyAny>, pub Py<PyAny>);
 
 impl Engine for RemoteEngine {
     fn expect(&self, model: &model::Model) -> Result<model::Statistics> {
@@ -26,6 +26,10 @@ impl Engine for RemoteEngine {
             let statistics = self.0.bind(py).call1((super::model::Model(model.clone()),))?;
             Ok(statistics.cast::<Statistics>()?.get().inner.clone())
         })
+    }
+
+    fn log_likelihood(&self, model: &model::Model) -> Result<f64> {
+        attached(|py| self.1.bind(py).call1((super::model::Model(model.clone()),))?.extract())
     }
 }
 

@@ -175,10 +175,14 @@ impl Fitting {
         py: Python<'_>,
         guess: &Model,
         expect: Py<PyAny>,
+        score: Py<PyAny>,
         units: Vec<f64>,
     ) -> PyResult<Outcome> {
-        let problem =
-            Native { engine: &RemoteEngine(expect), template: &guess.0, units: Units(units) };
+        let problem = Native {
+            engine: &RemoteEngine(expect, score),
+            template: &guess.0,
+            units: Units(units),
+        };
         Ok(py.detach(|| self.drive(&problem, Run::new(&problem, guess.0.clone())?))?)
     }
 
