@@ -50,6 +50,7 @@ pub struct Plan {
     pub worth_threads: bool,
     /// Longest first, so that neighbours fill their lanes.
     listed: Vec<Segment>,
+    group_len: usize,
     tasks: Vec<Task>,
     max_len: usize,
 }
@@ -74,13 +75,15 @@ impl Plan {
         listed.extend_from_slice(&pieces);
         listed.sort_by_key(|segment| Reverse(segment.len));
 
-        let listed_steps: usize = listed.iter().step_by(LANES).map(|segment| segment.len).sum();
+        // A step may cost by its live lanes, so ten segments go as five and five.
+        let group_len = listed.len().div_ceil(listed.len().div_ceil(LANES).max(1)).max(1);
+        let listed_steps: usize = listed.iter().step_by(group_len).map(|segment| segment.len).sum();
         let steps = listed_steps + unlisted_rows / LANES;
         let most_tasks = ((1 << 23) / sum_len.max(1)).clamp(4, MAX_TASKS);
         let task_steps = ((TASK_COST + 50 * sum_len) / step_cost).max(steps / most_tasks).max(1);
         let mut tasks = Vec::new();
         let (mut first, mut load) = (0, 0);
-        for group in chunks(listed.len(), LANES) {
+        for group in chunks(listed.len(), group_len) {
             load += listed[group.start].len;
             if load >= task_steps || group.end == listed.len() {
                 tasks.push(Task::Listed(first..group.end));
@@ -92,7 +95,14 @@ impl Plan {
         {
             tasks.extend(chunks(num_sequences, each.max(16 * LANES)).map(Task::Sequences));
         }
-        Self { pieces, worth_threads: steps * step_cost >= 2 * TASK_COST, listed, tasks, max_len }
+        Self {
+            pieces,
+            worth_threads: steps * step_cost >= 2 * TASK_COST,
+            listed,
+            group_len,
+            tasks,
+            max_len,
+        }
     }
 
     pub fn num_tasks(&self) -> usize {
@@ -114,9 +124,9 @@ impl Plan {
         task: usize,
         visit: &mut dyn FnMut(&[Segment]) -> Result<()>,
     ) -> Result<()> {
-        let mut visit_all = |segments: &[Segment]| {
+        let mut visit_all = |segments: &[Segment], group_len: usize| {
             let mut since_checkpoint = if self.worth_threads { 64 } else { 0 };
-            segments.chunks(LANES).try_for_each(|group| {
+            segments.chunks(group_len).try_for_each(|group| {
                 since_checkpoint += group[0].len;
                 if since_checkpoint >= 64 {
                     since_checkpoint = 0;
@@ -126,7 +136,7 @@ impl Plan {
             })
         };
         let Task::Sequences(sequences) = &self.tasks[task] else {
-            return visit_all(self.listed(task));
+            return visit_all(self.listed(task), self.group_len);
         };
         let mut batch = Vec::new();
         chunks(sequences.len(), BATCH).try_for_each(|range| {
@@ -135,7 +145,7 @@ impl Plan {
             batch.extend(range.map(|i| whole(sequences.start + i)));
             batch.retain(|segment| segment.len <= self.max_len);
             batch.sort_by_key(|segment| Reverse(segment.len));
-            visit_all(&batch)
+            visit_all(&batch, LANES)
         })
     }
 }
