@@ -60,7 +60,8 @@ class Binding(Assembly):
 
     @property
     def _is_native(self) -> bool:  # type: ignore[override]
-        return _has_no_hooks(type(self), type(self._emissions))
+        kinds: tuple[type, type] = type(self), type(self._emissions)
+        return _has_no_hooks(*kinds)
 
     @property
     def _emission_lags(self) -> int:

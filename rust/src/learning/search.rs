@@ -32,7 +32,7 @@ const TOLERANCE: f64 = 1e-3;
 /// Split and merge tries this many regroupings at once, until that fails so often in a row.
 const REGROUPINGS: usize = 2;
 const PATIENCE: usize = 2;
-const MAX_ROUNDS: usize = 12;
+const MAX_ROUNDS: usize = 16;
 
 struct Candidate<P: Searchable> {
     start: P::Model,
@@ -232,7 +232,8 @@ pub fn search<P: Searchable>(
             let finished = unless_astray(winner.advanced(problem, HEATS[2].1))?;
             best = finished.filter(|finished| finished.order(&best).is_lt()).unwrap_or(best);
         }
-        if failures == PATIENCE {
+        // With more states there are more ways to split them.
+        if failures == PATIENCE + count / 10 {
             break;
         }
     }
