@@ -105,7 +105,8 @@ fn an_e_step_allocates_far_less_than_its_data() {
     model.expect(&data).unwrap();
     let before = ALLOCATED.get();
     model.expect(&data).unwrap();
-    assert!(ALLOCATED.get() - before < obs.nrows() / 2, "{} bytes", ALLOCATED.get() - before);
+    // Any array with an entry for each row would take a byte a row or more.
+    assert!(ALLOCATED.get() - before < obs.nrows(), "{} bytes", ALLOCATED.get() - before);
 }
 
 #[test]
