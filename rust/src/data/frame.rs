@@ -6,9 +6,6 @@ use super::{Block, Data, Segment, Source, Support};
 use crate::error::{Error, Result};
 use crate::simd::*;
 
-/// Each lane is copied in runs of this many values, so that wide rows stay in cache for each column.
-const LOAD_RUN: usize = 512;
-
 /// Every column has `num_lags` rows before step 0, so a lag is only an offset into `values`.
 #[derive(Default)]
 pub struct Frame {
@@ -117,13 +114,8 @@ impl Frame {
         let from: [(&Block, usize); LANES] =
             std::array::from_fn(|lane| table.locate(self.segments[lane.min(last)].row));
         let shared = self.live[..self.len].partition_point(|&live| live == ALL_LANES);
-        for run in chunks(shared, (LOAD_RUN / table.width()).max(16)) {
-            from.iter().for_each(|(block, row)| block.prefetch(row + run.start, run.len()));
-            for column in 0..table.width() {
-                let at = self.offset(source, column);
-                Block::load(s, &from, run.start, column, &mut self.values[at..][run.clone()]);
-            }
-        }
+        let at = self.offset(source, 0);
+        Block::load(s, &from, shared, &mut self.values[at..], self.stride);
         for column in 0..table.width() {
             let at = self.offset(source, column);
             let values = &mut self.values[at..][shared..self.len + STEP_TILE];
@@ -151,12 +143,13 @@ impl Frame {
         support: Support,
     ) -> std::result::Result<(), usize> {
         let at = self.offset(source, column);
-        let values = &mut self.values[at..at + self.len];
-        let mut clean = Mask::splat(s, true);
-        for value in values.iter() {
-            clean &= support.contains(value.load(s));
-        }
-        if clean.all_true() {
+        let values = &mut self.values[at..at + self.len.next_multiple_of(STEP_TILE)];
+        // The usual case is spelled out, so that its loop holds no choice.
+        let is_clean = match support {
+            Support::Real => Support::Real.contains_all(s, values),
+            other => other.contains_all(s, values),
+        };
+        if is_clean {
             return Ok(());
         }
         self.has_gaps[source as usize] = true;

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Frame;
-use crate::simd::{LANES, Lanes};
+use crate::simd::*;
 
 /// Rows of 64-bit cells. Relaxed atomic stores compile to plain ones.
 #[derive(Clone, Copy)]
@@ -51,19 +51,31 @@ impl<'a> Sink<'a> {
 
     /// Writes `rows`, whose first is step `first` of the frame, back to where each lane came from.
     pub fn scatter(&self, frame: &Frame, first: usize, rows: &[Lanes]) {
-        // Each run is read once for every lane, so it should stay in the nearest cache.
-        let run_steps = (256 / self.width).max(1);
-        for (index, run) in rows.chunks(run_steps * self.width).enumerate() {
-            let step = first + index * run_steps;
-            for (lane, segment) in frame.segments.iter().enumerate().take(LANES) {
-                if step < segment.len {
-                    let rows = segment.row + step..segment.row + segment.len;
-                    let cells = &self.cells[rows.start * self.width..rows.end * self.width];
-                    for (cell, value) in cells.iter().zip(run) {
+        let mut lanes: [&[AtomicU64]; LANES] = [&[]; LANES];
+        for (cells, segment) in lanes.iter_mut().zip(&frame.segments) {
+            let own = &self.cells[segment.row * self.width..][..segment.len * self.width];
+            *cells = &own[own.len().min(first * self.width)..];
+        }
+        vectorized!(s => {
+            for (index, block) in rows.chunks(LANES).enumerate() {
+                let (at, mut values) = (index * LANES, [[0.0; LANES]; LANES]);
+                for i in 0..LANES {
+                    values[i] = block.get(i).unwrap_or(&Lanes::ZERO).0;
+                }
+                let runs = transposed(s, values);
+                for lane in 0..LANES {
+                    let cells = lanes[lane].get(at..).unwrap_or_default();
+                    if block.len() == LANES && cells.len() >= LANES {
+                        // SAFETY: atomics may be written through a shared borrow, and no other
+                        // thread touches a segment's rows while it is being visited.
+                        unsafe { cells.as_ptr().cast::<[f64; LANES]>().cast_mut().write(runs[lane]) };
+                        continue;
+                    }
+                    for (cell, value) in cells.iter().zip(block) {
                         cell.store(value.0[lane].to_bits(), Relaxed);
                     }
                 }
             }
-        }
+        });
     }
 }

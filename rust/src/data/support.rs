@@ -27,6 +27,17 @@ impl Support {
         x.simd_ge(0.0) & x.simd_lt(below) & ((x + WHOLE_FROM) - WHOLE_FROM).simd_eq(x)
     }
 
+    /// For a multiple of `STEP_TILE` steps.
+    #[inline(always)]
+    pub fn contains_all<S: Simd>(self, s: S, values: &[Lanes]) -> bool {
+        let mut all = Mask::splat(s, true);
+        for [a, b, c, d] in values.as_chunks::<STEP_TILE>().0 {
+            all &= (self.contains(a.load(s)) & self.contains(b.load(s)))
+                & (self.contains(c.load(s)) & self.contains(d.load(s)));
+        }
+        all.all_true()
+    }
+
     /// Stands in for what is missing, so that kernels stay finite.
     pub fn placeholder(self) -> f64 {
         f64::from(self == Self::Positive)

@@ -6,6 +6,11 @@ use ndarray::ArrayView2;
 
 use crate::simd::*;
 
+/// Scattered rows are copied in runs of this many values, so that they stay in cache for each column.
+const LOAD_RUN: usize = 512;
+/// Eight short runs at a time are more than the hardware fetches ahead by itself.
+const AHEAD: isize = 64;
+
 pub trait Number: Copy + Sync {
     fn widen(self) -> f64;
 }
@@ -68,31 +73,58 @@ impl<'a, T: Number> Strided<'a, T> {
         }
     }
 
-    /// Copies `column`, from a row of its own for each lane, with one stride for all.
+    /// Copies `len` rows to columns that are `stride` apart. Each lane has a matrix with the strides
+    /// and the width of this one, and a first row.
     #[inline(always)]
-    fn load<S: Simd>(&self, s: S, rows: [usize; LANES], column: usize, out: &mut [Lanes]) {
-        let (mut origins, down) = ([self.origin; LANES], self.strides[0]);
-        for lane in 0..LANES {
-            origins[lane] = self.origin_of(rows[lane], out.len(), column);
-        }
-        for (i, out) in out.iter_mut().enumerate() {
-            // SAFETY: `origin_of` has checked all of these rows.
-            let values =
-                gather(s, |lane| unsafe { origins[lane].offset(i as isize * down).read() }.widen());
-            // Without some arithmetic, the compiler stores the eight values one by one.
-            out.store(values + 0.0);
-        }
-    }
-
-    /// Short runs of rows, eight at a time, are more than the hardware fetches ahead by itself.
-    fn prefetch(&self, row: usize, len: usize) {
-        let [down, across] = self.strides;
-        let (line, size) = ((size_of::<Lanes>() / size_of::<T>()) as isize, len as isize * down);
-        if across == 1 || self.shape[1] == 1 {
-            let origin = self.origin_of(row, len, 0);
-            (0..size.min(2 * (len * self.shape[1]) as isize))
-                .step_by(line as usize)
-                .for_each(|at| prefetch_at(origin.wrapping_offset(at)));
+    fn load<S: Simd>(
+        &self,
+        s: S,
+        from: [(&Self, usize); LANES],
+        len: usize,
+        out: &mut [Lanes],
+        stride: usize,
+    ) {
+        let ([down, across], width) = (self.strides, self.shape[1]);
+        // In C order, one run of memory holds all columns.
+        let (together, step) =
+            if across == 1 && down == width as isize { (width, 1) } else { (1, down) };
+        let most_rows = if step == 1 { len } else { (LOAD_RUN / width).max(16) };
+        for rows in chunks(len, most_rows.max(1)) {
+            for first in (0..width).step_by(together) {
+                let mut origins = [self.origin; LANES];
+                for (origin, (matrix, row)) in origins.iter_mut().zip(from) {
+                    assert!(matrix.strides == self.strides && matrix.shape[1] == width);
+                    *origin = matrix.origin_of(row + rows.start, rows.len(), first);
+                }
+                // SAFETY: for `at < count` these are entries of rows that `origin_of` has checked.
+                let read =
+                    |lane: usize, at: isize| unsafe { origins[lane].offset(at).read() }.widen();
+                let count = rows.len() * together;
+                let out = &mut out[first * stride + rows.start..];
+                let (mut row, mut at) = (0, 0);
+                let mut put = |values: Vector<S>| {
+                    out[row + at].store(values);
+                    at += stride;
+                    if at == together * stride {
+                        (row, at) = (row + 1, 0);
+                    }
+                };
+                let in_blocks = if step == 1 { count / LANES * LANES } else { 0 };
+                for block in (0..in_blocks as isize).step_by(LANES) {
+                    let mut runs = [[0.0; LANES]; LANES];
+                    for lane in 0..LANES {
+                        prefetch_at(origins[lane].wrapping_offset(block + AHEAD));
+                        runs[lane] = gather(s, |i| read(lane, block + i as isize)).to_array();
+                    }
+                    for values in transposed(s, runs) {
+                        put(Vector::load_array(s, values));
+                    }
+                }
+                for i in in_blocks..count {
+                    // Without some arithmetic, the compiler stores the eight values one by one.
+                    put(gather(s, |lane| read(lane, i as isize * step)) + 0.0);
+                }
+            }
         }
     }
 
@@ -188,26 +220,36 @@ impl Block<'_> {
         });
     }
 
-    pub(super) fn prefetch(&self, row: usize, len: usize) {
-        typed!(self, matrix => matrix.prefetch(row, len));
-    }
-
-    /// Fills all lanes, each from its own block and row, `skip` rows further on.
+    /// Fills all lanes with `len` rows, each from its own block and row, in columns `stride` apart.
     #[inline(always)]
     pub(super) fn load<S: Simd>(
         s: S,
         from: &[(&Self, usize); LANES],
-        skip: usize,
-        column: usize,
+        len: usize,
         out: &mut [Lanes],
+        stride: usize,
     ) {
-        if from.iter().all(|(block, _)| std::ptr::eq(*block, from[0].0)) {
-            let mut rows = [skip; LANES];
-            (0..LANES).for_each(|lane| rows[lane] += from[lane].1);
-            return typed!(from[0].0, matrix => matrix.load(s, rows, column, out));
+        macro_rules! load_if_alike {
+            ($($kind:ident),*) => {match from[0].0 {$(
+                Block::$kind(first) => {
+                    let (mut matrices, mut alike) = ([(first, 0); LANES], true);
+                    for (slot, &(block, row)) in matrices.iter_mut().zip(from) {
+                        match block {
+                            Block::$kind(own) if own.strides == first.strides => *slot = (own, row),
+                            _ => alike = false,
+                        }
+                    }
+                    if alike {
+                        return first.load(s, matrices, len, out, stride);
+                    }
+                }
+            )*}};
         }
-        for (lane, (block, row)) in from.iter().enumerate() {
-            block.load_lane(row + skip, column, lane, out);
+        load_if_alike!(F64, F32, I64);
+        for (lane, &(block, row)) in from.iter().enumerate() {
+            for column in 0..typed!(block, matrix => matrix.shape[1]) {
+                block.load_lane(row, column, lane, &mut out[column * stride..][..len]);
+            }
         }
     }
 }

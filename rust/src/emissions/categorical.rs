@@ -15,8 +15,8 @@ use crate::simd::*;
 
 pub struct Categorical {
     softmax: Softmax,
-    /// Without regressors: the log probabilities, by symbol and then state.
-    table: Vec<f64>,
+    /// Without regressors: the log probabilities. Each symbol has whole vectors of states.
+    table: Vec<Lanes>,
     /// Likewise the probabilities, by state and then symbol.
     laws: Vec<f64>,
     /// Whether counting symbols is the whole M-step.
@@ -41,18 +41,19 @@ impl Categorical {
     /// `unconstrained` says that no bias is fixed or shared, but for the reference class.
     pub fn new(coefficients: Coefficients, unconstrained: bool) -> Self {
         let (num_states, num_symbols, num_terms) = coefficients.shape;
-        let mut table = vec![0.0; if num_terms == 1 { num_states * num_symbols } else { 0 }];
-        for state in 0..table.len() / num_symbols {
+        let (width, num_tabled) =
+            (num_states.div_ceil(LANES), if num_terms == 1 { num_states } else { 0 });
+        let (mut table, mut laws) =
+            (vec![Lanes::ZERO; num_tabled.div_ceil(LANES) * num_symbols], Vec::new());
+        for state in 0..num_tabled {
             let biases = coefficients.biases(state);
             let top = biases.iter().copied().fold(f64::MIN, f64::max);
             let log_total = biases.iter().map(|bias| (bias - top).exp()).sum::<f64>().ln();
-            (0..num_symbols).for_each(|symbol| {
-                table[symbol * num_states + state] = biases[symbol] - top - log_total
-            });
+            for (symbol, log) in biases.iter().map(|bias| bias - top - log_total).enumerate() {
+                table[symbol * width + state / LANES].0[state % LANES] = log;
+                laws.push(log.exp());
+            }
         }
-        let laws = (0..table.len())
-            .map(|at| table[at % num_symbols * num_states + at / num_symbols].exp())
-            .collect();
         Self {
             softmax: Softmax { coefficients },
             table,
@@ -69,9 +70,32 @@ impl Categorical {
         frame.column(Source::Obs, self.coefficients().design.outputs.start, steps)
     }
 
+    fn count_symbols(&self, symbols: &[Lanes], posterior: Rows, usable: &[u8], sums: &mut Sums) {
+        let (width, totals) =
+            (posterior.width.div_ceil(LANES), sums.totals.as_chunks_mut::<LANES>().0);
+        vectorized!(s => {
+            let rows = posterior.values.chunks_exact(posterior.width).zip(symbols).zip(usable);
+            for ((row, symbols), &lanes) in rows {
+                let positions = positions(symbols.load(s), width);
+                for (part, states) in row.chunks(LANES).enumerate() {
+                    let mut weights = [[0.0; LANES]; LANES];
+                    for state in 0..LANES {
+                        weights[state] = states.get(state).unwrap_or(&Lanes::ZERO).0;
+                    }
+                    let by_lane = transposed(s, weights);
+                    for lane in (0..LANES).filter(|lane| lanes >> lane & 1 == 1) {
+                        let counts = &mut totals[positions[lane] as usize + part];
+                        (Vector::load_array(s, *counts) + Vector::load_array(s, by_lane[lane])).store_array(counts);
+                    }
+                }
+            }
+        });
+    }
+
     /// One state's counts from the totals, which are laid out like the table.
     fn counts(&self, sums: &Sums, state: usize) -> Vec<f64> {
-        sums.totals.iter().skip(state).step_by(self.coefficients().num_states()).copied().collect()
+        let width = self.coefficients().num_states().next_multiple_of(LANES);
+        sums.totals.iter().skip(state).step_by(width).copied().collect()
     }
 }
 
@@ -94,13 +118,18 @@ impl Emissions for Categorical {
         let symbols = self.symbols(frame, steps.clone());
         if !self.table.is_empty() {
             return vectorized!(s => {
-                for (t, symbols) in symbols.iter().enumerate() {
-                    let (positions, mut rows) = (positions(symbols.load(s), num_states), [&self.table[..num_states]; LANES]);
-                    for lane in 0..LANES {
-                        rows[lane] = &self.table[positions[lane] as usize..][..num_states];
-                    }
-                    for state in 0..num_states {
-                        out[state * STRIDE + t].store(gather(s, |lane| rows[lane][state]));
+                for states in chunks(num_states, LANES) {
+                    let (table, out) = (&self.table[states.start / LANES..], &mut out[states.start * STRIDE..]);
+                    for (t, symbols) in symbols.iter().enumerate() {
+                        let positions = positions(symbols.load(s), num_states.div_ceil(LANES));
+                        let mut rows = [[0.0; LANES]; LANES];
+                        for lane in 0..LANES {
+                            rows[lane] = table[positions[lane] as usize].0;
+                        }
+                        let columns = transposed(s, rows);
+                        for state in (0..LANES).filter(|&state| state < states.len()) {
+                            out[state * STRIDE + t] = Lanes(columns[state]);
+                        }
                     }
                 }
             });
@@ -120,31 +149,21 @@ impl Emissions for Categorical {
     }
 
     fn sums_len(&self) -> usize {
-        if self.counts_suffice { self.table.len() } else { self.softmax.sums_len() }
+        if self.counts_suffice { self.table.len() * LANES } else { self.softmax.sums_len() }
     }
 
     fn zero(&self) -> Sums {
         if self.counts_suffice {
-            Sums::new(Vec::new(), self.table.len(), 0)
+            Sums::new(Vec::new(), self.sums_len(), 0)
         } else {
             self.softmax.zero(0)
         }
     }
 
     fn collect(&self, frame: &Frame, posterior: Rows, usable: &[u8], sums: &mut Sums) {
-        let (num_states, num_symbols, _) = self.coefficients().shape;
+        let num_symbols = self.coefficients().num_rows();
         if self.counts_suffice {
-            let rows =
-                posterior.values.chunks_exact(num_states).zip(self.symbols(frame, 0..frame.len));
-            return vectorized!(s => {
-                for ((row, symbols), &lanes) in rows.zip(usable) {
-                    let positions = positions(symbols.load(s), num_states);
-                    for lane in (0..LANES).filter(|lane| lanes >> lane & 1 == 1) {
-                        let counts = &mut sums.totals[positions[lane] as usize..][..num_states];
-                        counts.iter_mut().zip(row).for_each(|(count, weight)| *count += weight.0[lane]);
-                    }
-                }
-            });
+            return self.count_symbols(self.symbols(frame, 0..frame.len), posterior, usable, sums);
         }
         let design = &self.coefficients().design;
         sums.cover(design, frame, usable);
@@ -154,7 +173,7 @@ impl Emissions for Categorical {
             frame,
             posterior,
             usable,
-            num_symbols * self.cost() / 2,
+            [num_symbols * self.cost() / 2, CHUNK],
             &mut |chunk| {
                 let len = chunk.weights.len();
                 vectorized!(s => {

@@ -37,6 +37,9 @@ pub trait Emissions: Send + Sync {
 
     fn zero(&self) -> Sums;
     fn collect(&self, frame: &Frame, posterior: Rows, usable: &[u8], sums: &mut Sums);
+    /// Follows the last `collect`, before the sums are merged or read.
+    fn finish(&self, _sums: &mut Sums) {}
+
     /// Raises the expected log-likelihood plus log prior; to its maximum if there is a closed form.
     fn maximize(&self, sums: &Sums, units: &Units) -> Result<Part>;
 

@@ -2,7 +2,7 @@
 
 use super::Trellis;
 use super::matrix::{Direction, Matrix};
-use super::mover::{Mover, compiled_size};
+use super::mover::{Mover, two_rows, with_compiled_size};
 use super::weight::*;
 use crate::simd::*;
 
@@ -12,7 +12,7 @@ impl Trellis {
         if self.form == Form::Wide {
             return vectorized!(s => self.backward_as::<_, Wide<_>, 0>(s, matrix, given));
         }
-        sized!(compiled_size(matrix), [2, 3, 4] else 0, K => {
+        with_compiled_size!(matrix, K => {
             vectorized!(s => self.backward_as::<_, Scaled<_>, K>(s, matrix, given))
         });
     }
@@ -26,18 +26,19 @@ impl Trellis {
     ) {
         let (size, len) = (if K > 0 { K } else { self.num_states }, self.frame.len);
         let moves = cells(&self.moves, self.num_moves(matrix.is_none()));
-        let mut mover = Mover::new(matrix, moves, W::FORM, Direction::Backward);
+        let mut mover = Mover::new::<S, K>(s, matrix, moves, W::FORM, Direction::Backward);
         let filtered = cells::<W::Cell>(&self.filtered, (len + 1) * size);
         let gains = cells_mut::<W::Cell>(&mut self.gains, len * size);
         let last_predicted = cells::<W::Cell>(&self.last_predicted, size);
         let posterior = sized_to(&mut self.posterior, len * size);
         let (returning, live) = (&mut self.returning[..size], &self.frame.live[..=len]);
+        for (returning, log) in returning.iter_mut().zip(&self.leaving) {
+            returning.store_where(mask(s, !given), math::exp(log.load(s)));
+        }
+        two_rows!(future, ratios: [W::Cell; size], K);
         // Zero until a lane's last step, so that ragged ends add nothing to any statistic.
-        let mut future = scratch::<W::Cell>(size);
-        let future = &mut future[..size];
         for k in 0..size {
             W::zero(s).store(&mut future[k]);
-            returning[k].store_where(mask(s, !given), math::exp(self.leaving[k].load(s)));
         }
 
         for t in (0..len).rev() {
@@ -48,23 +49,24 @@ impl Trellis {
             for k in (0..size).rev() {
                 let future = W::load(s, &future[k]);
                 posterior[k].store(W::load(s, &filtered[k]).times(future).value());
-                W::load(s, &gains[k]).times(future).store(&mut gains[k]);
+                let ratio = W::load(s, &gains[k]).times(future);
+                ratio.store(&mut gains[k]);
+                ratio.store(&mut ratios[k]);
             }
             let ending = live[t] & !live[t + 1];
-            if ending != 0 {
+            if ending != 0 || t == 0 {
+                let starting = mask(s, if t == 0 { self.frame.starting } else { 0 });
                 for k in 0..size {
-                    let gain = W::ratio(returning[k].load(s), W::load(s, &last_predicted[k]));
-                    W::select(mask(s, ending), gain, W::load(s, &gains[k])).store(&mut gains[k]);
+                    let last = W::ratio(returning[k].load(s), W::load(s, &last_predicted[k]));
+                    let ratio = W::select(mask(s, ending), last, W::load(s, &gains[k]));
+                    W::select(starting, W::zero(s), ratio).store(&mut gains[k]);
                     posterior[k].store_where(mask(s, ending), returning[k].load(s));
                 }
-            }
-            if t == 0 {
-                for gain in gains.iter_mut() {
-                    W::select(mask(s, self.frame.starting), W::zero(s), W::load(s, gain))
-                        .store(gain);
+                for k in 0..size {
+                    ratios[k] = gains[k];
                 }
             }
-            mover.apply::<S, W, K>(s, t, live[t], gains, future);
+            mover.apply::<S, W, K>(s, t, live[t], ratios, future);
         }
         for k in 0..size {
             returning[k].store(W::load(s, &filtered[k]).times(W::load(s, &future[k])).value());

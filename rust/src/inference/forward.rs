@@ -1,8 +1,10 @@
 //! The forward recursion, for filtering and for Viterbi alike.
 
+use std::ops::Range;
+
 use super::guard::Guard;
-use super::matrix::Direction;
-use super::mover::{Mover, compiled_size};
+use super::matrix::{Direction, Matrix};
+use super::mover::{Mover, two_rows, with_compiled_size};
 use super::weight::*;
 use super::{Chain, Trellis, log_densities};
 use crate::data::Data;
@@ -10,11 +12,32 @@ use crate::error::Result;
 use crate::simd::*;
 
 /// Which rows of the trellis outlive their step.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
 pub enum Keep {
     Nothing,
     Filtered,
     All,
+}
+
+/// What the recursion carries from one chunk of steps to the next.
+#[derive(Default)]
+struct Carry {
+    /// The sum of the latest weights, as a cell.
+    total: [Lanes; 2],
+    /// What their logs have lost to rescaling.
+    log_scale: Lanes,
+    error: Lanes,
+    /// The same at each segment's last step, with the log of what that step's rescaling took.
+    last_total: [Lanes; 2],
+    last_log_scale: Lanes,
+    last_log_factor: Lanes,
+}
+
+/// One chunk's densities, as `relate` leaves them.
+struct Chunk<'a> {
+    steps: Range<usize>,
+    densities: &'a [Lanes],
+    shifts: &'a [Lanes],
 }
 
 impl Trellis {
@@ -28,148 +51,177 @@ impl Trellis {
         keep: Keep,
         inexact: u8,
     ) -> Result<bool> {
-        macro_rules! run {
-            ($weight:ident, $size:expr, $guarded:literal) => {
-                vectorized!(s => self.forward_as::<_, $weight<_>, $size, $guarded>(s, chain, data, keep, inexact))
-            };
-        }
-        let size = compiled_size(chain.matrix());
-        match self.form {
-            Form::Scaled if chain.matrix().is_some_and(|matrix| matrix.mixes()) => {
-                sized!(size, [2, 3, 4] else 0, K => run!(Scaled, K, false))
-            }
-            Form::Scaled => run!(Scaled, 0, true),
-            Form::Best => sized!(size, [2, 3, 4] else 0, K => run!(Best, K, false)),
-            Form::Wide => run!(Wide, 0, false),
-        }
-    }
-
-    #[inline(always)]
-    fn forward_as<S: Simd, W: Weight<S>, const K: usize, const GUARDED: bool>(
-        &mut self,
-        s: S,
-        chain: &dyn Chain,
-        data: &Data,
-        keep: Keep,
-        inexact: u8,
-    ) -> Result<bool> {
-        let (size, len) = (if K > 0 { K } else { self.num_states }, self.frame.len);
-        // Rows that are not kept take turns in the same memory.
-        let wrap = if keep == Keep::Nothing { 1 } else { usize::MAX };
-        let wrap_gains = if keep == Keep::All { usize::MAX } else { 0 };
-        let (zero, one) = (splat(s, 0.0), W::from_log(splat(s, 0.0)));
-        let starting = mask(s, self.frame.starting);
-        let num_moves = self.load_moves::<S, W>(s, chain)?;
-        let first_row = cells_mut::<W::Cell>(&mut self.filtered, (len.min(wrap) + 1) * size);
-        for (cell, log) in first_row.iter_mut().zip(&self.entering[..size]) {
-            W::from_log(only(!starting, log.load(s))).store(cell);
-        }
-
+        let (size, matrix, mut carry) = (self.num_states, chain.matrix(), Carry::default());
+        with_weight!(self.form, W => vectorized!(s => self.begin::<_, W<_>>(s, chain, inexact, &mut carry)))?;
         let mut buffer = scratch::<Lanes>((size + 1) * STRIDE);
         let (shifts, densities) = buffer.split_at_mut(STRIDE);
-        let mut guard = Guard::new(s, size, inexact);
-        let (mut factor, mut log_factor) = (one, zero);
-        let (mut log_scale, mut last_log_scale, mut last_total) = (zero, zero, one);
-        let (mut possible_steps, mut last_log_factor, mut dropped) = (zero, zero, zero);
-        self.num_observations = 0;
-
-        for steps in chunks(len, (256 / size).next_multiple_of(STEP_TILE).clamp(16, CHUNK)) {
+        for steps in
+            chunks(self.frame.len, (256 / size).next_multiple_of(STEP_TILE).clamp(16, CHUNK))
+        {
             self.num_observations +=
                 log_densities(chain, data, &self.frame, steps.clone(), densities)?;
             self.relate(steps.clone(), densities, shifts);
-            let mut mover = Mover::new(
-                chain.matrix(),
-                cells(&self.moves, num_moves),
-                W::FORM,
-                Direction::Forward,
-            );
-            let filtered = cells_mut::<W::Cell>(&mut self.filtered, (len.min(wrap) + 1) * size);
-            let gains = cells_mut::<W::Cell>(&mut self.gains, (len.min(wrap_gains) + 1) * size);
-            let log_scales = sized_to(&mut self.log_scales, len.min(wrap) + 1);
-            let last_predicted = cells_mut::<W::Cell>(&mut self.last_predicted, size);
-            let live = &self.frame.live[..=len];
-
-            for (i, t) in steps.enumerate() {
-                let densities = &densities[i..][..(size - 1) * STRIDE + 1];
-                let (before, row) = two_rows(filtered, t & wrap, (t + 1) & wrap, size);
-                mover.apply::<S, W, K>(s, t, live[t], before, row);
-                if t == 0 {
-                    for cell in row.iter_mut() {
-                        W::select(starting, one, W::load(s, cell)).store(cell);
-                    }
-                }
-                let ending = live[t] & !live[t + 1];
-                if ending != 0 {
-                    for (last, cell) in last_predicted.iter_mut().zip(&*row) {
-                        let mut predicted = W::load(s, cell);
-                        if GUARDED {
-                            predicted = W::select(
-                                guard.doubts(predicted.times(factor).value()),
-                                W::zero(s),
-                                predicted,
-                            );
-                        }
-                        W::select(mask(s, ending), predicted, W::load(s, last)).store(last);
-                    }
-                    last_log_factor = mask(s, ending).select(log_factor, last_log_factor);
-                }
-
-                let gains = &mut gains[(t & wrap_gains) * size..][..size];
-                let mut total = W::zero(s);
-                for k in 0..size {
-                    let (predicted, density) = (W::load(s, &row[k]), densities[k * STRIDE].load(s));
-                    let gain = W::from_relative(density).times(factor);
-                    let mut weight = predicted.times(gain);
-                    if GUARDED {
-                        guard.note(predicted.times(factor).value(), density);
-                        weight = W::select(weight.value().simd_ge(NEGLIGIBLE), weight, W::zero(s));
-                    }
-                    if W::FORM != Form::Best {
-                        gain.store(&mut gains[k]);
-                    }
-                    weight.store(&mut row[k]);
-                    total = if K > 0 && k == 0 { weight } else { total.plus(weight) };
-                }
-                let lost =
-                    if W::FORM == Form::Best { log_factor } else { shifts[i].load(s) + log_factor };
-                log_scale += lost;
-                log_scales[t & wrap].store(lost);
-                (factor, log_factor) = total.rescaler();
-                possible_steps += only(!total.is_zero(), splat(s, 1.0));
-                let Some(in_doubt) =
-                    (if GUARDED { guard.close(factor.value()) } else { Some(zero) })
-                else {
-                    return Ok(false);
+            let chunk = Chunk { steps, densities, shifts };
+            macro_rules! advance {
+                ($weight:ident, $size:expr, $guarded:literal) => {
+                    vectorized!(s => self.advance::<_, $weight<_>, $size, $guarded>(s, matrix, chunk, keep, &mut carry))
                 };
-                if ending != 0 {
-                    last_log_scale = mask(s, ending).select(log_scale, last_log_scale);
-                    last_total = W::select(mask(s, ending), total, last_total);
-                    dropped = mask(s, ending).select(in_doubt, dropped);
+            }
+            let is_exact = match self.form {
+                Form::Scaled if matrix.is_some_and(Matrix::mixes) => {
+                    with_compiled_size!(matrix, K => advance!(Scaled, K, false))
                 }
+                Form::Scaled => advance!(Scaled, 0, true),
+                Form::Best => with_compiled_size!(matrix, K => advance!(Best, K, false)),
+                Form::Wide => advance!(Wide, 0, false),
+            };
+            if !is_exact {
+                return Ok(false);
             }
         }
-
-        let (log_total, nothing) = (last_total.ln(), splat(s, f64::NEG_INFINITY));
-        for (log, predicted) in
-            self.leaving.iter_mut().zip(cells::<W::Cell>(&self.last_predicted, size))
-        {
-            log.store(raise(
-                nothing,
-                (W::load(s, predicted).ln() - last_log_factor) + log.load(s) - log_total,
-            ));
-        }
-        self.scores.store(last_log_scale + log_total);
-        self.possible_steps.store(possible_steps);
-        self.dropped.store(dropped);
+        with_weight!(self.form, W => vectorized!(s => self.finish::<_, W<_>>(s, &carry)));
         Ok(true)
     }
 
-    /// Fills `moves` if the transitions vary, and returns the number of cells.
     #[inline(always)]
-    fn load_moves<S: Simd, W: Weight<S>>(&mut self, s: S, chain: &dyn Chain) -> Result<usize> {
-        if chain.matrix().is_some() {
-            return Ok(0);
+    fn begin<S: Simd, W: Weight<S>>(
+        &mut self,
+        s: S,
+        chain: &dyn Chain,
+        inexact: u8,
+        carry: &mut Carry,
+    ) -> Result<()> {
+        let (size, starting) = (self.num_states, mask(s, self.frame.starting));
+        let first_row = cells_mut::<W::Cell>(&mut self.filtered, size);
+        for (cell, log) in first_row.iter_mut().zip(&self.entering[..size]) {
+            W::from_log(only(!starting, log.load(s))).store(cell);
         }
+        let one = W::constant(s, W::FORM.entry(1.0));
+        one.store(cell_mut(&mut carry.total));
+        one.store(cell_mut(&mut carry.last_total));
+        carry.error.store(Guard::first_error(s, size, inexact));
+        (self.num_observations, self.possible_steps, self.dropped) = Default::default();
+        if chain.matrix().is_none() { self.load_moves::<S, W>(s, chain) } else { Ok(()) }
+    }
+
+    /// Calls nothing, so that what it carries stays in registers.
+    #[inline(always)]
+    fn advance<S: Simd, W: Weight<S>, const K: usize, const GUARDED: bool>(
+        &mut self,
+        s: S,
+        matrix: Option<&Matrix>,
+        Chunk { steps, densities, shifts }: Chunk,
+        keep: Keep,
+        carry: &mut Carry,
+    ) -> bool {
+        let size = if K > 0 { K } else { self.num_states };
+        // Without a row for each step, the first one holds the latest weights between chunks.
+        let kept = |least: Keep| if keep >= least { steps.clone() } else { 0..0 };
+        let (for_filtered, for_gains) = (kept(Keep::Filtered), kept(Keep::All));
+        let moves = cells(&self.moves, self.num_moves(matrix.is_none()));
+        let mut mover = Mover::new::<S, K>(s, matrix, moves, W::FORM, Direction::Forward);
+        let filtered = cells_mut::<W::Cell>(&mut self.filtered, (for_filtered.end + 1) * size);
+        let (first_row, filtered) = filtered[for_filtered.start * size..].split_at_mut(size);
+        let gains = cells_mut::<W::Cell>(&mut self.gains, for_gains.end * size);
+        let mut filtered = filtered.chunks_exact_mut(size);
+        let mut gains = gains[for_gains.start * size..].chunks_exact_mut(size);
+        let log_scales = sized_to(&mut self.log_scales, for_filtered.end);
+        let last_predicted = cells_mut::<W::Cell>(&mut self.last_predicted, size);
+        let (live, starting) = (&self.frame.live[steps.start..=steps.end], self.frame.starting);
+        let (densities, shifts) = (&densities[..size * STRIDE], &shifts[..STRIDE]);
+
+        two_rows!(row, moved: [W::Cell; size], K);
+        for k in 0..size {
+            row[k] = first_row[k];
+        }
+        let mut guard = Guard::new(carry.error.load(s), size);
+        let mut total = W::load(s, cell_mut(&mut carry.total));
+        let (mut log_scale, mut possible_steps) =
+            (carry.log_scale.load(s), self.possible_steps.load(s));
+
+        for i in 0..(live.len() - 1).min(CHUNK) {
+            let (t, ending) = (steps.start + i, live[i] & !live[i + 1]);
+            let (factor, log_factor) = total.rescaler();
+            mover.apply::<S, W, K>(s, t, live[i], row, moved);
+            if t == 0 {
+                let one = W::from_log(splat(s, 0.0));
+                for k in 0..size {
+                    W::select(mask(s, starting), one, W::load(s, &moved[k])).store(&mut moved[k]);
+                }
+            }
+            for k in 0..if ending != 0 { size } else { 0 } {
+                let (last, mut predicted) = (&mut last_predicted[k], W::load(s, &moved[k]));
+                if GUARDED {
+                    let doubts = guard.doubts(predicted.times(factor).value());
+                    predicted = W::select(doubts, W::zero(s), predicted);
+                }
+                W::select(mask(s, ending), predicted, W::load(s, last)).store(last);
+            }
+
+            let (mut kept, mut gains) = (filtered.next(), gains.next());
+            for k in 0..size {
+                let (predicted, density) =
+                    (W::load(s, &moved[k]), densities[k * STRIDE + i].load(s));
+                let gain = W::from_relative(density).times(factor);
+                let mut weight = predicted.times(gain);
+                if GUARDED {
+                    guard.note(predicted.times(factor).value(), density);
+                    weight = W::select(weight.value().simd_ge(NEGLIGIBLE), weight, W::zero(s));
+                }
+                if let Some(kept) = &mut kept {
+                    weight.store(&mut kept[k]);
+                    if let Some(gains) = gains.as_mut().filter(|_| W::FORM != Form::Best) {
+                        gain.store(&mut gains[k]);
+                    }
+                }
+                weight.store(&mut row[k]);
+                total = if k == 0 { weight } else { total.plus(weight) };
+            }
+            let lost =
+                if W::FORM == Form::Best { log_factor } else { shifts[i].load(s) + log_factor };
+            log_scale += lost;
+            if keep == Keep::Filtered && W::FORM != Form::Best {
+                log_scales[t].store(lost);
+            }
+            possible_steps += only(!total.is_zero(), splat(s, 1.0));
+            let mut in_doubt = splat(s, 0.0);
+            if GUARDED {
+                let Some(mass) = guard.close(total.rescaler().0.value()) else { return false };
+                in_doubt = mass;
+            }
+            if ending != 0 {
+                let (ending, last_total) = (mask(s, ending), cell_mut(&mut carry.last_total));
+                W::select(ending, total, W::load(s, last_total)).store(last_total);
+                carry.last_log_scale.store_where(ending, log_scale);
+                carry.last_log_factor.store_where(ending, log_factor);
+                self.dropped.store_where(ending, in_doubt);
+            }
+        }
+
+        for k in 0..if keep == Keep::Nothing { size } else { 0 } {
+            first_row[k] = row[k];
+        }
+        total.store(cell_mut(&mut carry.total));
+        carry.log_scale.store(log_scale);
+        carry.error.store(guard.error);
+        self.possible_steps.store(possible_steps);
+        true
+    }
+
+    #[inline(always)]
+    fn finish<S: Simd, W: Weight<S>>(&mut self, s: S, carry: &Carry) {
+        let log_total = W::load(s, &cells(&carry.last_total, 1)[0]).ln();
+        let predicted = cells::<W::Cell>(&self.last_predicted, self.num_states);
+        for (log, predicted) in self.leaving.iter_mut().zip(predicted) {
+            let log_predicted = W::load(s, predicted).ln() - carry.last_log_factor.load(s);
+            log.store(raise(splat(s, f64::NEG_INFINITY), log_predicted + log.load(s) - log_total));
+        }
+        self.scores.store(carry.last_log_scale.load(s) + log_total);
+    }
+
+    /// Fills `moves` with transitions that vary.
+    #[inline(always)]
+    fn load_moves<S: Simd, W: Weight<S>>(&mut self, s: S, chain: &dyn Chain) -> Result<()> {
         let size = self.num_states;
         let moves = cells_mut::<W::Cell>(&mut self.moves, self.frame.len * size * size);
         let mut logs = scratch::<Lanes>(size * STRIDE);
@@ -183,7 +235,7 @@ impl Trellis {
                 }
             }
         }
-        Ok(moves.len())
+        Ok(())
     }
 
     /// The number of cells in `moves`.
@@ -192,9 +244,7 @@ impl Trellis {
     }
 }
 
-/// Two neighbouring rows, one to read and one to write.
 #[inline(always)]
-fn two_rows<C>(cells: &mut [C], read: usize, write: usize, size: usize) -> (&[C], &mut [C]) {
-    let (low, high) = cells[read.min(write) * size..][..2 * size].split_at_mut(size);
-    if read < write { (&low[..size], &mut high[..size]) } else { (&high[..size], &mut low[..size]) }
+fn cell_mut<C: bytemuck::Pod>(room: &mut [Lanes; 2]) -> &mut C {
+    &mut bytemuck::cast_slice_mut(room)[0]
 }

@@ -41,7 +41,7 @@ impl Rigor {
 
 pub struct Guard<S: Simd> {
     /// A bound on the predicted law's total absolute error.
-    error: Vector<S>,
+    pub error: Vector<S>,
     /// This step's highest relative density in a state that is in doubt.
     worst: Vector<S>,
     any_doubt: Mask<S>,
@@ -51,12 +51,18 @@ pub struct Guard<S: Simd> {
 }
 
 impl<S: Simd> Guard<S> {
-    /// The lanes in `inexact` enter over a lenient cut.
     #[inline(always)]
-    pub fn new(s: S, num_states: usize, inexact: u8) -> Self {
-        let (size, leak) = (num_states as f64, 8.0 * num_states as f64 * NEGLIGIBLE);
-        let error = only(mask(s, inexact), splat(s, CUT_ERROR)) + leak;
+    pub fn new(error: Vector<S>, num_states: usize) -> Self {
+        let (s, size) = (error.simd, num_states as f64);
+        let leak = 8.0 * size * NEGLIGIBLE;
         Self { error, worst: splat(s, 0.0), any_doubt: Mask::splat(s, false), leak, size }
+    }
+
+    /// The error before a segment. The lanes in `inexact` enter over a lenient cut.
+    #[inline(always)]
+    pub fn first_error(s: S, num_states: usize, inexact: u8) -> Vector<S> {
+        let guard = Self::new(only(mask(s, inexact), splat(s, CUT_ERROR)), num_states);
+        guard.error + guard.leak
     }
 
     #[inline(always)]

@@ -6,10 +6,7 @@ use std::sync::{Arc, OnceLock};
 use ndarray::Array2;
 
 use super::weight::{Entry, Form};
-use crate::simd::{LANES, Lanes, Panels};
-
-/// Chains up to this size get kernels compiled for their size, and are always dense.
-pub(super) const SMALL: usize = 4;
+use crate::simd::{LANES, Lanes, Panels, TILE_ROWS};
 
 /// Where a matrix may be non-zero, in compressed rows.
 #[derive(Clone, Debug)]
@@ -73,7 +70,7 @@ pub struct Matrix {
     pub pattern: Arc<Pattern>,
     pub values: Vec<f64>,
     lists: [[OnceLock<Lists>; 2]; 3],
-    panels: [[OnceLock<Panels>; 2]; 3],
+    panels: [[[OnceLock<Panels>; 2]; 2]; 3],
     by_rows: [[OnceLock<ByRows>; 2]; 3],
     /// The least entry, zeros included, and the greatest.
     range: [f64; 2],
@@ -115,7 +112,7 @@ impl Matrix {
 
     /// Whether tiled products over all entries beat visiting the non-zeros.
     pub(super) fn is_dense(&self) -> bool {
-        self.num_states() <= SMALL || self.values.len() * 5 > self.num_states().pow(2) * 2
+        self.num_states() <= 4 || self.values.len() * 5 > self.num_states().pow(2) * 2
     }
 
     pub(super) fn lists(&self, form: Form, direction: Direction) -> &Lists {
@@ -133,28 +130,25 @@ impl Matrix {
         })
     }
 
-    /// The entries in that form, with the state that is summed over first.
-    fn oriented(&self, form: Form, direction: Direction) -> Array2<f64> {
-        let dense = self.to_dense().mapv_into(|probability| form.entry(probability)[0]);
-        if direction == Direction::Forward { dense } else { dense.reversed_axes() }
-    }
-
+    /// Tiles are twice as tall for `wide` registers.
     #[inline]
-    pub(super) fn panels(&self, form: Form, direction: Direction) -> &Panels {
-        self.panels[form as usize][direction as usize].get_or_init(|| {
-            let dense = self.oriented(form, direction);
-            Panels::new(dense.nrows(), |_| dense.nrows(), |to, from| dense[[from, to]])
+    pub(super) fn panels(&self, form: Form, direction: Direction, wide: bool) -> &Panels {
+        self.panels[form as usize][direction as usize][usize::from(wide)].get_or_init(|| {
+            let ByRows { width, rows } = self.by_rows(form, direction);
+            let entry = |to: usize, from: usize| rows[from * width + to / LANES].0[to % LANES];
+            Panels::new([self.num_states(); 2], TILE_ROWS << usize::from(wide), entry)
         })
     }
 
+    #[inline]
     pub(super) fn by_rows(&self, form: Form, direction: Direction) -> &ByRows {
         self.by_rows[form as usize][direction as usize].get_or_init(|| {
             let width = self.num_states().div_ceil(LANES);
-            let mut rows = vec![Lanes::ZERO; self.num_states() * width];
-            let flat: &mut [f64] = bytemuck::cast_slice_mut(&mut rows);
-            self.oriented(form, direction)
-                .indexed_iter()
-                .for_each(|((from, to), &entry)| flat[from * width * LANES + to] = entry);
+            let mut rows = vec![Lanes([form.entry(0.0)[0]; LANES]); self.num_states() * width];
+            for ((i, j), &value) in self.pattern.positions().zip(&self.values) {
+                let (from, to) = if direction == Direction::Forward { (i, j) } else { (j, i) };
+                rows[from * width + to / LANES].0[to % LANES] = form.entry(value)[0];
+            }
             ByRows { width, rows }
         })
     }

@@ -1,6 +1,6 @@
 //! One step of the chain: a row of weights times the transition matrix, or its transpose.
 
-use super::matrix::{ByRows, Direction, Lists, Matrix, SMALL};
+use super::matrix::{ByRows, Direction, Lists, Matrix};
 use super::weight::{Form, Weight};
 use crate::simd::*;
 
@@ -12,6 +12,8 @@ const PRUNING_PAUSE: usize = 15;
 const BATCH: usize = 4;
 
 enum Layout<'a, Cell> {
+    /// A vector of entries for each origin.
+    Small(&'a [Lanes]),
     Tiled(&'a Panels, &'a Matrix),
     Listed(&'a Lists),
     /// A matrix for each step.
@@ -24,14 +26,35 @@ pub struct Mover<'a, Cell> {
     pause: usize,
 }
 
-/// The size that kernels are compiled for, or 0 for any size.
-pub fn compiled_size(matrix: Option<&Matrix>) -> usize {
-    matrix.map(Matrix::num_states).filter(|&size| size <= SMALL).unwrap_or(0)
+/// Runs `body` with `name` as the chain's size, if kernels are compiled for it, and else as 0.
+macro_rules! with_compiled_size {
+    ($matrix:expr, $name:ident => $body:expr) => {
+        sized!($matrix.map_or(0, |matrix| matrix.num_states()), [2, 3, 4, 5, 6, 7, 8] else 0, $name => $body)
+    };
 }
+pub(super) use with_compiled_size;
+
+/// Declares two rows of weights, which stay in registers if their size `K` is compiled in.
+macro_rules! two_rows {
+    ($first:ident, $second:ident: [$cell:ty; $size:expr], $compiled:ident) => {
+        let mut held: [[$cell; $compiled]; 2] = [[bytemuck::Zeroable::zeroed(); $compiled]; 2];
+        let mut spare;
+        let ($first, $second) = if $compiled > 0 {
+            let [first, second] = &mut held;
+            (&mut first[..], &mut second[..])
+        } else {
+            spare = scratch::<$cell>(2 * $size);
+            spare[..2 * $size].split_at_mut($size)
+        };
+    };
+}
+pub(super) use two_rows;
 
 impl<'a, Cell: Copy> Mover<'a, Cell> {
-    #[inline]
-    pub fn new(
+    /// `K` is the compiled size, or 0.
+    #[inline(always)]
+    pub fn new<S: Simd, const K: usize>(
+        s: S,
         matrix: Option<&'a Matrix>,
         varying: &'a [Cell],
         form: Form,
@@ -39,8 +62,9 @@ impl<'a, Cell: Copy> Mover<'a, Cell> {
     ) -> Self {
         let layout = match matrix {
             None => Layout::Varying(varying),
+            Some(matrix) if K > 0 => Layout::Small(&matrix.by_rows(form, direction).rows[..K]),
             Some(matrix) if form != Form::Wide && matrix.is_dense() => {
-                Layout::Tiled(matrix.panels(form, direction), matrix)
+                Layout::Tiled(matrix.panels(form, direction, is_wide(s)), matrix)
             }
             Some(matrix) => Layout::Listed(matrix.lists(form, direction)),
         };
@@ -48,8 +72,6 @@ impl<'a, Cell: Copy> Mover<'a, Cell> {
     }
 
     /// Applies the move into step `t`. Lanes that are not `live` may stay where they are.
-    ///
-    /// `K` is the `compiled_size`.
     #[inline(always)]
     pub fn apply<S: Simd, W: Weight<S, Cell = Cell>, const K: usize>(
         &mut self,
@@ -60,9 +82,15 @@ impl<'a, Cell: Copy> Mover<'a, Cell> {
         to: &mut [Cell],
     ) {
         match self.layout {
-            Layout::Tiled(panels, _) if K > 0 => {
-                tile::<S, W, K>(s, &panels.entries()[..K * K], from, to)
+            Layout::Small(rows) if K > 0 => {
+                let rows: &[[f64; LANES]] = bytemuck::cast_slice(&rows[..K]);
+                if is_wide(s) || K <= TILE_ROWS {
+                    return tile::<S, W, K, LANES>(s, rows, 0, from, to);
+                }
+                tile::<S, W, 4, LANES>(s, rows, 0, from, to);
+                sized!(K - 4, [3] else 4, R => tile::<S, W, R, LANES>(s, rows, 4, from, to));
             }
+            Layout::Small(_) => unreachable!("only compiled sizes have this layout"),
             _ if K > 0 => unreachable!("small chains are dense"),
             Layout::Tiled(..) if W::FORM == Form::Wide => unreachable!("wide weights use lists"),
             Layout::Tiled(panels, matrix) => {
@@ -77,9 +105,22 @@ impl<'a, Cell: Copy> Mover<'a, Cell> {
                 }
                 self.pause = self.pause.saturating_sub(1);
                 for (first, rows, entries) in panels.tiles() {
-                    sized!(rows, [1, 2, 3, 4, 5] else 6, R => {
-                        tile::<S, W, R>(s, entries, from, &mut to[first..])
-                    });
+                    macro_rules! run {
+                        ($rows:ident) => {
+                            tile::<S, W, $rows, $rows>(
+                                s,
+                                entries.as_chunks().0,
+                                0,
+                                from,
+                                &mut to[first..],
+                            )
+                        };
+                    }
+                    if is_wide(s) && rows > TILE_ROWS {
+                        sized!(rows, [7, 8, 9, 10, 11] else 12, R => run!(R));
+                    } else {
+                        sized!(rows, [1, 2, 3, 4, 5] else 6, R => run!(R));
+                    }
                 }
             }
             Layout::Listed(lists) => {
@@ -190,21 +231,26 @@ fn pruned<S: Simd, W: Weight<S>>(
     true
 }
 
+/// Fills `R` results from `first` on. Each origin has `WIDTH` entries.
 #[inline(always)]
-fn tile<S: Simd, W: Weight<S>, const R: usize>(
+fn tile<S: Simd, W: Weight<S>, const R: usize, const WIDTH: usize>(
     s: S,
-    entries: &[f64],
+    entries: &[[f64; WIDTH]],
+    first: usize,
     from: &[W::Cell],
     to: &mut [W::Cell],
 ) {
-    let mut sums = [W::zero(s); R];
-    for (entries, cell) in entries.as_chunks::<R>().0.iter().zip(from) {
-        let weight = W::load(s, cell);
+    let (mut sums, weight) = ([W::zero(s); R], W::load(s, &from[0]));
+    for r in 0..R {
+        sums[r] = weight.times(W::constant(s, [entries[0][first + r], 0.0]));
+    }
+    for origin in 1..from.len().min(entries.len()) {
+        let weight = W::load(s, &from[origin]);
         for r in 0..R {
-            sums[r] = weight.times_plus(W::constant(s, [entries[r], 0.0]), sums[r]);
+            sums[r] = weight.times_plus(W::constant(s, [entries[origin][first + r], 0.0]), sums[r]);
         }
     }
-    let to = &mut to[..R];
+    let to = &mut to[first..first + R];
     for r in 0..R {
         sums[r].store(&mut to[r]);
     }

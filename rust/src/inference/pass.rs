@@ -19,6 +19,9 @@ pub trait Pass: Sync {
     fn visit(&self, trellis: &mut Trellis, sum: &mut Self::Sum) -> Result<()>;
     fn merge(&self, sum: &mut Self::Sum, other: Self::Sum);
 
+    /// Follows a sum's last visit, on the same thread.
+    fn finish(&self, _sum: &mut Self::Sum) {}
+
     /// Whether it reads the tiny entries of each sequence's last filtered law.
     fn needs_exact_ends(&self) -> bool {
         false
@@ -98,6 +101,7 @@ fn run_with<P: Pass>(
                 pass.visit(trellis, &mut sum)
             })
         })?;
+        pass.finish(&mut sum);
         Ok((totals, sum))
     };
     match cutting {

@@ -4,7 +4,7 @@ use rand::RngExt;
 
 use super::Trellis;
 use super::matrix::{Direction, Matrix};
-use super::mover::compiled_size;
+use super::mover::with_compiled_size;
 use super::weight::*;
 use crate::data::{Frame, Sink};
 use crate::random;
@@ -51,7 +51,7 @@ impl Trellis {
                 draw_uniforms(&self.frame, seed, path, trace.uniforms);
                 with_probability!(self.form, W => vectorized!(s => trace.run::<_, W<_>, 0>(s)));
             } else {
-                sized!(compiled_size(matrix), [2, 3, 4] else 0, K => {
+                with_compiled_size!(matrix, K => {
                     vectorized!(s => trace.run::<_, Best<_>, K>(s))
                 });
             }
@@ -91,7 +91,9 @@ impl Trace<'_> {
         let filtered = cells::<W::Cell>(&self.trellis.filtered, (frame.len + 1) * size);
         let moves =
             cells::<W::Cell>(&self.trellis.moves, self.trellis.num_moves(self.matrix.is_none()));
-        let lists = self.matrix.map(|matrix| matrix.lists(W::FORM, Direction::Forward));
+        let lists = self.matrix.filter(|_| K == 0).map(|m| m.lists(W::FORM, Direction::Forward));
+        let small = self.matrix.filter(|_| K > 0);
+        let small = small.map_or(&[][..], |m| &m.by_rows(W::FORM, Direction::Forward).rows);
         let is_full = lists.is_some_and(|lists| lists.terms.len() == size * size);
         let mut candidates = scratch::<W::Cell>(size);
         let (candidates, nothing) = (&mut candidates[..size], W::FORM.entry(0.0));
@@ -122,6 +124,25 @@ impl Trace<'_> {
                 prefetch(bytemuck::cast_slice::<_, Lanes>(
                     &filtered[t.saturating_sub(4) * size..][..size],
                 ));
+            }
+            if K > 0 {
+                // Choosing among a few entries is quicker than fetching one for each lane.
+                let (next, rows) = (next.load(s).to_bits(), &small[..K]);
+                current.store(choose(
+                    s,
+                    size,
+                    uniform,
+                    candidates,
+                    #[inline(always)]
+                    |i| {
+                        let mut entry = splat(s, rows[i].0[0]);
+                        for j in 1..K {
+                            entry = next.simd_eq(j as u64).select(splat(s, rows[i].0[j]), entry);
+                        }
+                        W::load(s, &before[i]).times(W::from_raw(entry))
+                    },
+                ));
+                continue;
             }
             let Some(lists) = lists else {
                 let matrix = &moves[t * size * size..][..size * size];

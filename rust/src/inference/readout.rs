@@ -22,7 +22,7 @@ impl Trellis {
         with_probability!(self.form, W => vectorized!(s => {
             let rows = cells(&self.filtered, (self.frame.len + 1) * size);
             let moves = cells(&self.moves, self.num_moves(matrix.is_none()));
-            let mut mover = Mover::new(matrix, moves, self.form, Direction::Forward);
+            let mut mover = Mover::new::<_, 0>(s, matrix, moves, self.form, Direction::Forward);
             let mut moved = scratch(size);
             let mut log_before = match steps.start {
                 0 => splat(s, 0.0),

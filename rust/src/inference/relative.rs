@@ -44,26 +44,32 @@ impl Trellis {
                 }
             }
             for column in densities.chunks_mut(STRIDE).take(if form == Form::Best { 0 } else { size }) {
-                relate_column(s, column, &shifts[..len], form);
+                let done = if is_wide(s) { relate_column::<_, 8>(s, column, &shifts[..len], form) } else { 0 };
+                relate_column::<_, STEP_TILE>(s, &mut column[done..], &shifts[done..len], form);
             }
         });
     }
 }
 
+/// Takes `T` steps at once, and returns how many are done.
 #[inline(always)]
-fn relate_column<S: Simd>(s: S, column: &mut [Lanes], shifts: &[Lanes], form: Form) {
-    for (logs, shifts) in
-        column.as_chunks_mut::<STEP_TILE>().0.iter_mut().zip(shifts.as_chunks::<STEP_TILE>().0)
-    {
-        let mut values = [splat(s, 0.0); STEP_TILE];
-        for i in 0..STEP_TILE {
+fn relate_column<S: Simd, const T: usize>(
+    s: S,
+    column: &mut [Lanes],
+    shifts: &[Lanes],
+    form: Form,
+) -> usize {
+    for (logs, shifts) in column.as_chunks_mut::<T>().0.iter_mut().zip(shifts.as_chunks::<T>().0) {
+        let mut values = [splat(s, 0.0); T];
+        for i in 0..T {
             values[i] = logs[i].load(s) - shifts[i].load(s);
         }
         if form == Form::Scaled {
             values = math::exp_each_above(values, NEGLIGIBLE.ln());
         }
-        for i in 0..STEP_TILE {
+        for i in 0..T {
             logs[i].store(values[i]);
         }
     }
+    shifts.len() / T * T
 }

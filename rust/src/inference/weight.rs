@@ -369,6 +369,19 @@ macro_rules! with_probability {
 }
 pub(super) use with_probability;
 
+/// Likewise for any form.
+macro_rules! with_weight {
+    ($form:expr, $name:ident => $body:expr) => {
+        if $form == $crate::inference::weight::Form::Best {
+            type $name<S> = $crate::inference::weight::Best<S>;
+            $body
+        } else {
+            with_probability!($form, $name => $body)
+        }
+    };
+}
+pub(super) use with_weight;
+
 #[inline(always)]
 pub fn cells<C: Pod>(buffer: &[Lanes], len: usize) -> &[C] {
     bytemuck::cast_slice(&buffer[..len * (size_of::<C>() / size_of::<Lanes>())])

@@ -87,6 +87,10 @@ impl Pass for Smoothing<'_> {
         sum.merge(&other);
     }
 
+    fn finish(&self, sum: &mut Statistics) {
+        self.model.finish_parts(sum);
+    }
+
     fn sum_len(&self) -> usize {
         self.model.statistics_len(self.collect)
     }
@@ -119,6 +123,10 @@ impl Model {
         }
     }
 
+    fn finish_parts(&self, statistics: &mut Statistics) {
+        self.parts.iter().zip(&mut statistics.parts).for_each(|(part, sums)| part.finish(sums));
+    }
+
     /// The emissions' statistics under the posterior that the data holds as its weights.
     pub fn expect_given_weights(&self, data: &Data) -> Result<Statistics> {
         self.require_room(Collect::Everything)?;
@@ -137,7 +145,10 @@ impl Model {
             Ok(())
         })?;
         let mut total = zero();
-        sums.iter().for_each(|sum| total.merge(sum));
+        for mut sum in sums {
+            self.finish_parts(&mut sum);
+            total.merge(&sum);
+        }
         Ok(total)
     }
 }

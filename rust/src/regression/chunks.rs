@@ -23,13 +23,14 @@ pub struct Chunk<'a> {
 }
 
 /// `step_cost` is the cycles that `visit` takes for a step. Where that is high and a state has
-/// weight on few rows, those are gathered first. Zero forbids it.
+/// weight on few rows, those are gathered first. Zero forbids it. Chunks have up to `max_len`
+/// steps, which must be at least `CHUNK`.
 pub fn for_each_chunk(
     design: &Design,
     frame: &Frame,
     posterior: Rows,
     usable: &[u8],
-    step_cost: usize,
+    [step_cost, max_len]: [usize; 2],
     visit: &mut dyn FnMut(Chunk),
 ) {
     let (num_states, num_x) = (posterior.width, design.num_regressors());
@@ -45,8 +46,9 @@ pub fn for_each_chunk(
             }
         }
     }
-    let mut buffer = scratch::<Lanes>(STATES_AT_ONCE * STRIDE);
-    for steps in chunks(frame.len, CHUNK) {
+    let max_len = max_len.next_multiple_of(STEP_TILE);
+    let mut buffer = scratch::<Lanes>(STATES_AT_ONCE * (max_len + 1));
+    for steps in chunks(frame.len, max_len) {
         let (offsets, len) =
             (design.offsets(frame, steps.start), steps.len().next_multiple_of(STEP_TILE));
         let (x, y) = Columns { values: &frame.values, offsets: &offsets }.split_at(num_x);
@@ -60,8 +62,9 @@ pub fn for_each_chunk(
                 &usable[steps.clone()],
                 &mut buffer,
             );
-            for (state, column) in
-                states.zip(buffer.chunks_mut(STRIDE)).filter(|(state, _)| gathered[*state] == 0)
+            for (state, column) in states
+                .zip(buffer.chunks_mut(max_len + 1))
+                .filter(|(state, _)| gathered[*state] == 0)
             {
                 column[steps.len()..len].fill(Lanes::ZERO);
                 visit(Chunk { state, x, y, weights: &column[..len], step: Some(steps.start) });
@@ -72,13 +75,14 @@ pub fn for_each_chunk(
 
 /// Copies these states' weights into a column each, with zeros where a row is not usable.
 fn transpose(posterior: Rows, states: Range<usize>, usable: &[u8], out: &mut [Lanes]) {
+    let stride = out.len() / STATES_AT_ONCE;
     vectorized!(s => sized!(states.len(), [2, 3, 4, 8] else 0, N => {
         let count = if N == 0 { states.len() } else { N };
         for (t, (row, &lanes)) in posterior.values.chunks_exact(posterior.width).zip(usable).enumerate() {
-            let (row, out) = (&row[states.start..][..count], &mut out[t..][..(count - 1) * STRIDE + 1]);
+            let (row, out) = (&row[states.start..][..count], &mut out[t..][..(count - 1) * stride + 1]);
             for k in 0..count {
                 let weight = row[k].load(s);
-                out[k * STRIDE].store(if lanes == ALL_LANES { weight } else { only(mask(s, lanes), weight) });
+                out[k * stride].store(if lanes == ALL_LANES { weight } else { only(mask(s, lanes), weight) });
             }
         }
     }));

@@ -32,7 +32,7 @@ impl Coefficients {
     pub fn with_values(&self, values: Vec<f64>) -> Self {
         let (_, num_rows, num_terms) = self.shape;
         let pack = |own: &[f64]| {
-            Panels::new(num_rows, |_| num_terms - 1, |row, x| own[row * num_terms + 1 + x])
+            Panels::new([num_rows, num_terms - 1], TILE_ROWS, |row, x| own[row * num_terms + 1 + x])
         };
         Self {
             panels: values.chunks(num_rows * num_terms).map(pack).collect(),

@@ -11,8 +11,8 @@ use crate::simd::*;
 
 /// A regressor is redundant if the earlier ones leave less than this share of its variance.
 const REDUNDANT_VARIANCE: f64 = 1e-13;
-/// The most columns whose sums fit in registers.
-const IN_REGISTERS: usize = 4;
+/// Up to this many columns, each tile centres and weighs its own. More share a scaled copy.
+const MOST_UNSCALED: usize = 16;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Moments {
@@ -103,8 +103,10 @@ impl Moments {
     }
 
     /// Adds a multiple of `STEP_TILE` steps. The residuals are `y` less `origins`, if there are any.
-    pub fn add(&mut self, x: Columns, y: Columns, origins: &[f64], weights: &[Lanes]) {
-        vectorized!(s => self.add_steps(s, x, y, origins, weights));
+    ///
+    /// Returns the weight that was added.
+    pub fn add(&mut self, x: Columns, y: Columns, origins: &[f64], weights: &[Lanes]) -> f64 {
+        vectorized!(s => self.add_steps(s, x, y, origins, weights))
     }
 
     #[inline(always)]
@@ -115,8 +117,8 @@ impl Moments {
         y: Columns,
         origins: &[f64],
         weights: &[Lanes],
-    ) {
-        let (len, width, full) = (weights.len(), self.mean.len(), self.num_full_rows);
+    ) -> f64 {
+        let (width, full) = (self.mean.len(), self.num_full_rows);
         let (mut total, mut top) = (splat(s, 0.0), splat(s, 0.0));
         for [a, b] in weights.as_chunks::<2>().0 {
             total += a.load(s) + b.load(s);
@@ -124,39 +126,35 @@ impl Moments {
         }
         let (total, top) = (total.reduce_sum(), top.reduce_max());
         if top < 1e-290 {
-            return;
+            return 0.0;
         }
         // A centre that holds as much weight as any new row keeps cancellation small.
-        let flat_weights: &[f64] = bytemuck::cast_slice(weights);
-        let heaviest =
-            if top > self.weight { flat_weights.iter().position(|&w| w == top) } else { None };
+        let mut heaviest = None;
+        for (t, weight) in weights.iter().enumerate().filter(|_| top > self.weight) {
+            let lanes = weight.load(s).simd_eq(top).to_bitmask();
+            if lanes != 0 {
+                heaviest = Some((t, lanes.trailing_zeros() as usize));
+                break;
+            }
+        }
 
         let mut numbers = scratch::<f64>(3 * width);
         let (centres, rest) = numbers.split_at_mut(width);
         let (gaps, sums) = rest.split_at_mut(width);
         let num_x = self.num_regressors;
-        let column = |c: usize| if c < num_x { x.get(c, len) } else { y.get(c - num_x, len) };
+        let mut centred = Centred { x, y, centres, weights, sums };
         for c in 0..width {
             let origin = c.checked_sub(num_x).and_then(|d| origins.get(d)).copied().unwrap_or(0.0);
-            centres[c] =
-                heaviest.map_or(self.mean[c] + origin, |row| column(c)[row / LANES].0[row % LANES]);
-            gaps[c] = self.mean[c] - (centres[c] - origin);
-            self.mean[c] = centres[c] - origin;
-            sums[c] = self.weight * gaps[c];
+            let centre =
+                heaviest.map_or(self.mean[c] + origin, |(t, lane)| centred.column(c)[t].0[lane]);
+            gaps[c] = self.mean[c] - (centre - origin);
+            self.mean[c] = centre - origin;
+            (centred.centres[c], centred.sums[c]) = (centre, self.weight * gaps[c]);
         }
-        let mut centred = Centred { column, centres, weights, sums };
-        if full == 0 {
-            for first in (0..width).step_by(IN_REGISTERS) {
-                sized!(width - first, [1, 2, 3] else 4, N => centred.add_narrow::<S, N, N, false>(s, first, self));
-            }
-        } else if width < IN_REGISTERS {
-            sized!(width, [2] else 3, N => centred.add_narrow::<S, N, N, true>(s, 0, self));
-        } else if width == IN_REGISTERS {
-            // All ten products at once would spill out of AVX2's registers.
-            centred.add_narrow::<S, 4, 1, true>(s, 0, self);
-            centred.add_narrow::<S, 3, 3, true>(s, 1, self);
+        if full > MOST_UNSCALED {
+            centred.add_scaled(s, self);
         } else {
-            centred.add_wide(s, self);
+            centred.add_unscaled(s, self);
         }
         let sums = centred.sums;
         if self.weight > 0.0 && (heaviest.is_some() || !origins.is_empty()) {
@@ -166,6 +164,7 @@ impl Moments {
         let inverse = 1.0 / self.weight;
         self.add_outer(-inverse, sums);
         self.mean.iter_mut().zip(sums).for_each(|(mean, sum)| *mean += *sum * inverse);
+        total
     }
 
     /// Turns the moments of outputs into those of their residuals against rows of `[bias, weights]`.
@@ -237,52 +236,101 @@ impl Moments {
     }
 }
 
+/// Which products of a tile are wanted.
+const DIAGONAL: u8 = 0;
+const TRIANGLE: u8 = 1;
+const RECTANGLE: u8 = 2;
+
 /// The rows of one chunk, as differences from a centre.
-struct Centred<'a, F> {
-    column: F,
-    centres: &'a [f64],
+struct Centred<'a> {
+    x: Columns<'a>,
+    y: Columns<'a>,
+    centres: &'a mut [f64],
     weights: &'a [Lanes],
     /// Each column's weighted sum is added here.
     sums: &'a mut [f64],
 }
 
-impl<'a, F: Fn(usize) -> &'a [Lanes]> Centred<'a, F> {
-    /// Adds the squares of the first `ROWS` of `N` columns or, with `CROSS`, all their products.
+impl<'a> Centred<'a> {
     #[inline(always)]
-    fn add_narrow<S: Simd, const N: usize, const ROWS: usize, const CROSS: bool>(
+    fn column(&self, c: usize) -> &'a [Lanes] {
+        let (len, num_x) = (self.weights.len(), self.x.offsets.len());
+        if c < num_x { self.x.get(c, len) } else { self.y.get(c - num_x, len) }
+    }
+
+    /// Covers the products with tiles that fit in the registers.
+    #[inline(always)]
+    fn add_unscaled<S: Simd>(&mut self, s: S, moments: &mut Moments) {
+        let (width, full) = (moments.mean.len(), moments.num_full_rows);
+        let (full, side) =
+            (if full + 1 == width { width } else { full }, if is_wide(s) { 4 } else { 3 });
+        for rows in chunks(full, side) {
+            let i = rows.start;
+            sized!(rows.len(), [1, 2, 3] else 4, R => if R <= side {
+                self.add_tile::<S, R, R, TRIANGLE>(s, [i, i], moments);
+                for j in (rows.end..width).step_by(side) {
+                    sized!(side.min(width - j), [1, 2, 3] else 4, C => if C <= side {
+                        self.add_tile::<S, R, C, RECTANGLE>(s, [i, j], moments)
+                    });
+                }
+            });
+        }
+        for i in (full..width).step_by(4) {
+            sized!(width - i, [1, 2, 3] else 4, R => self.add_tile::<S, R, R, DIAGONAL>(s, [i, i], moments));
+        }
+    }
+
+    /// Adds the products of `R` columns from `i` on with `C` from `j` on. A tile on the diagonal
+    /// adds its columns' sums too.
+    #[inline(always)]
+    fn add_tile<S: Simd, const R: usize, const C: usize, const SHAPE: u8>(
         &mut self,
         s: S,
-        first: usize,
+        [i, j]: [usize; 2],
         moments: &mut Moments,
     ) {
-        let (zero, weights): (_, &[f64]) =
-            (S::f64s::splat(s, 0.0), bytemuck::cast_slice(self.weights));
-        let (mut columns, mut centres) = ([weights; N], [0.0; N]);
-        for i in 0..N {
-            columns[i] = &bytemuck::cast_slice((self.column)(first + i))[..weights.len()];
-            centres[i] = self.centres[first + i];
+        let (zero, weights) = (S::f64s::splat(s, 0.0), self.weights);
+        let (mut left, mut right) = ([(weights, 0.0); R], [(weights, 0.0); C]);
+        for r in 0..R {
+            left[r] = (&self.column(i + r)[..weights.len()], self.centres[i + r]);
         }
-        let (mut sums, mut products) = ([zero; N], [[zero; N]; N]);
-        for at in (0..weights.len() / S::f64s::LEN).map(|index| index * S::f64s::LEN) {
-            let weight = S::f64s::from_slice(s, &weights[at..at + S::f64s::LEN]);
-            let mut values = [zero; N];
-            for i in 0..N {
-                values[i] = S::f64s::from_slice(s, &columns[i][at..at + S::f64s::LEN]) - centres[i];
-            }
-            for i in 0..ROWS {
-                let weighted = values[i] * weight;
-                sums[i] += weighted;
-                for j in i..if CROSS { N } else { i + 1 } {
-                    products[i][j] = weighted.mul_add(values[j], products[i][j]);
+        for c in 0..C {
+            right[c] = match SHAPE {
+                RECTANGLE => (&self.column(j + c)[..weights.len()], self.centres[j + c]),
+                _ => left[c],
+            };
+        }
+        let is_wanted = |r: usize, c: usize| match SHAPE {
+            DIAGONAL => r == c,
+            TRIANGLE => r <= c,
+            _ => true,
+        };
+        let (mut sums, mut products) = ([zero; R], [[zero; C]; R]);
+        for t in 0..weights.len() {
+            for part in 0..LANES / S::f64s::LEN {
+                let (weight, mut values) = (weights[t].part(s, part), [zero; C]);
+                for c in 0..C {
+                    values[c] = right[c].0[t].part(s, part) - right[c].1;
+                }
+                for r in 0..R {
+                    let weighted = (left[r].0[t].part(s, part) - left[r].1) * weight;
+                    sums[r] += weighted;
+                    for c in 0..C {
+                        if is_wanted(r, c) {
+                            products[r][c] = weighted.mul_add(values[c], products[r][c]);
+                        }
+                    }
                 }
             }
         }
-        for i in 0..ROWS {
-            self.sums[first + i] += sums[i].reduce_sum();
-            for j in i..if CROSS { N } else { i + 1 } {
-                if j == i || first + i < moments.num_full_rows {
-                    let index = moments.index(first + i, first + j);
-                    moments.products[index] += products[i][j].reduce_sum();
+        for r in 0..R {
+            if SHAPE != RECTANGLE {
+                self.sums[i + r] += sums[r].reduce_sum();
+            }
+            for c in 0..C {
+                if is_wanted(r, c) {
+                    let index = moments.index(i + r, j + c);
+                    moments.products[index] += products[r][c].reduce_sum();
                 }
             }
         }
@@ -290,7 +338,7 @@ impl<'a, F: Fn(usize) -> &'a [Lanes]> Centred<'a, F> {
 
     /// Scales the rows by the roots of their weights, for a tiled product with themselves.
     #[inline(always)]
-    fn add_wide<S: Simd>(&mut self, s: S, moments: &mut Moments) {
+    fn add_scaled<S: Simd>(&mut self, s: S, moments: &mut Moments) {
         let (len, width, full) = (self.weights.len(), moments.mean.len(), moments.num_full_rows);
         // An odd stride spreads each column over the cache.
         let stride = width | 1;
@@ -301,7 +349,7 @@ impl<'a, F: Fn(usize) -> &'a [Lanes]> Centred<'a, F> {
         }
         for c in 0..width {
             let (mut sums, mut squares) = ([splat(s, 0.0); 2], [splat(s, 0.0); 2]);
-            let pairs = (self.column)(c).as_chunks::<2>().0.iter().zip(roots.as_chunks::<2>().0);
+            let pairs = self.column(c).as_chunks::<2>().0.iter().zip(roots.as_chunks::<2>().0);
             for ((values, roots), rows) in pairs.zip(scaled.chunks_exact_mut(2 * stride)) {
                 for half in 0..2 {
                     let value = (values[half].load(s) - self.centres[c]) * roots[half].load(s);

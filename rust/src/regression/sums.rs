@@ -38,10 +38,14 @@ impl Sums {
         vectorized!(s => {
             for (range, &offset) in self.ranges.iter_mut().zip(&*offsets) {
                 let (mut low, mut high) = (splat(s, range[0]), splat(s, range[1]));
-                for (value, &lanes) in frame.values[offset..].iter().zip(usable) {
-                    if lanes == ALL_LANES {
-                        (low, high) = (low.min(value.load(s)), high.max(value.load(s)));
-                    } else {
+                let values = &frame.values[offset..][..usable.len().next_multiple_of(STEP_TILE)];
+                for (tile, usable) in values.as_chunks::<STEP_TILE>().0.iter().zip(usable.chunks(STEP_TILE)) {
+                    if usable == [ALL_LANES; STEP_TILE] {
+                        let [a, b, c, d] = [tile[0].load(s), tile[1].load(s), tile[2].load(s), tile[3].load(s)];
+                        (low, high) = (low.min(a.min(b).min(c.min(d))), high.max(a.max(b).max(c.max(d))));
+                        continue;
+                    }
+                    for (value, &lanes) in tile.iter().zip(usable) {
                         low = mask(s, lanes).select(low.min(value.load(s)), low);
                         high = mask(s, lanes).select(high.max(value.load(s)), high);
                     }

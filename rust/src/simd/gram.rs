@@ -3,7 +3,6 @@
 use super::*;
 
 const TILE_ROWS: usize = 4;
-const TILE_COLUMNS: usize = 3;
 /// So many columns of a chunk stay in the second cache while all rows pass by.
 const COLUMNS_IN_CACHE: usize = 54;
 
@@ -28,11 +27,18 @@ pub fn add_gram(
         for columns in chunks(num_columns, COLUMNS_IN_CACHE) {
             for rows in chunks(num_rows, TILE_ROWS) {
                 let first = if upper { rows.start.max(columns.start) } else { columns.start };
-                for j in (first..columns.end).step_by(TILE_COLUMNS) {
+                let (mut j, most) = (first, if is_wide(s) { 6 } else { 3 });
+                while j < columns.end {
+                    // Two tiles of middling width are quicker than a full and a narrow one.
+                    let left = columns.end - j;
+                    let width = if left < 2 * most { left.div_ceil(left.div_ceil(most)) } else { most };
                     let out = &mut out[rows.start * num_columns + j..];
-                    sized!(rows.len(), [1, 2, 3] else 4, R => sized!(columns.end - j, [1, 2] else 3, C => {
-                        add_tile::<_, R, C>(s, a, b, [rows.start, j], out, num_columns)
-                    }));
+                    sized!(rows.len(), [1, 2, 3] else 4, R => if is_wide(s) && width > 3 {
+                        sized!(width, [4, 5] else 6, C => add_tile::<_, R, C>(s, a, b, [rows.start, j], out, num_columns))
+                    } else {
+                        sized!(width, [1, 2] else 3, C => add_tile::<_, R, C>(s, a, b, [rows.start, j], out, num_columns))
+                    });
+                    j += width;
                 }
             }
         }
@@ -58,12 +64,10 @@ fn add_tile<S: Simd, const R: usize, const C: usize>(
         (rest_a, rest_b) = (next_a, next_b);
         let (left, right) = (&row_a[i..i + R], &row_b[j..j + C]);
         for part in 0..LANES / width {
-            let lanes = part * width..(part + 1) * width;
             for r in 0..R {
-                let x = S::f64s::from_slice(s, &left[r].0[lanes.clone()]);
+                let x = left[r].part(s, part);
                 for c in 0..C {
-                    let y = S::f64s::from_slice(s, &right[c].0[lanes.clone()]);
-                    sums[r][c] = x.mul_add(y, sums[r][c]);
+                    sums[r][c] = x.mul_add(right[c].part(s, part), sums[r][c]);
                 }
             }
         }

@@ -6,14 +6,16 @@ pub mod math;
 mod panels;
 mod scratch;
 pub mod special;
+mod transpose;
 
 use bytemuck::{Pod, Zeroable};
 pub use dispatch::{Level, level, levels, set_level};
 pub(crate) use dispatch::{sized, vectorized};
 pub use fearless_simd::prelude::*;
 pub use gram::{Rows, add_gram};
-pub use panels::{Columns, Output, Panels};
+pub use panels::{Columns, Output, Panels, TILE_ROWS};
 pub use scratch::{Scratch, scratch, zeroed};
+pub use transpose::transposed;
 
 pub const LANES: usize = 8;
 pub const ALL_LANES: u8 = u8::MAX;
@@ -41,6 +43,12 @@ impl Lanes {
         Vector::load_array_ref(s, &self.0)
     }
 
+    /// As many lanes as one register holds.
+    #[inline(always)]
+    pub fn part<S: Simd>(&self, s: S, index: usize) -> S::f64s {
+        S::f64s::from_slice(s, &self.0[index * S::f64s::LEN..][..S::f64s::LEN])
+    }
+
     #[inline(always)]
     pub fn store<S: Simd>(&mut self, value: Vector<S>) {
         value.store_array(&mut self.0);
@@ -64,6 +72,12 @@ impl Lanes {
     }
 }
 
+/// Whether one register holds a whole vector. There are then 32 of them, and tiles can be larger.
+#[inline(always)]
+pub fn is_wide<S: Simd>(_: S) -> bool {
+    S::f64s::LEN == LANES
+}
+
 #[inline(always)]
 pub fn splat<S: Simd>(s: S, value: f64) -> Vector<S> {
     Vector::splat(s, value)
@@ -83,6 +97,9 @@ pub fn only<S: Simd>(mask: Mask<S>, value: Vector<S>) -> Vector<S> {
 /// The maximum that ignores a NaN in `candidate`, on every instruction set.
 #[inline(always)]
 pub fn raise<S: Simd>(floor: Vector<S>, candidate: Vector<S>) -> Vector<S> {
+    if is_wide(floor.simd) {
+        return floor.max_precise(candidate);
+    }
     candidate.simd_gt(floor).select(candidate, floor)
 }
 
@@ -128,6 +145,6 @@ pub fn prefetch_at<T>(_address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: SSE is part of x86-64, and a prefetch never faults.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
     }
 }

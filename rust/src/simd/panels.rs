@@ -3,7 +3,7 @@
 use super::*;
 
 /// Six rows of accumulators fill twelve of AVX2's sixteen registers.
-const MAX_TILE_ROWS: usize = 6;
+pub const TILE_ROWS: usize = 6;
 
 /// Columns of lanes, one entry for each step, that lie in one buffer.
 #[derive(Clone, Copy)]
@@ -31,63 +31,46 @@ pub enum Output<'a> {
     Values,
     /// Likewise, but subtracted from these columns.
     Residuals(Columns<'a>),
-    /// Stores the first number times the sum of squares over the rows, plus the second.
-    Squares([f64; 2]),
-}
-
-#[derive(Clone, Copy)]
-struct Tile {
-    rows: usize,
-    len: usize,
+    /// Scales each residual, and stores `line[0]` times their sum of squares, plus `line[1]`.
+    Squares { targets: Columns<'a>, scales: &'a [f64], line: [f64; 2] },
 }
 
 #[derive(Clone)]
 pub struct Panels {
-    tiles: Vec<Tile>,
+    num_columns: usize,
+    tile_rows: Vec<usize>,
     /// Tile after tile, each by columns.
     entries: Vec<f64>,
 }
 
 impl Panels {
-    /// `row_len(r)` counts the leading columns that row `r` reads, and must not fall with `r`.
     pub fn new(
-        num_rows: usize,
-        row_len: impl Fn(usize) -> usize,
+        [num_rows, num_columns]: [usize; 2],
+        max_tile_rows: usize,
         entry: impl Fn(usize, usize) -> f64,
     ) -> Self {
-        // Short tiles follow a triangle more closely.
-        let is_triangular = row_len(0) < row_len(num_rows - 1);
-        let num_tiles =
-            num_rows.div_ceil(if is_triangular { MAX_TILE_ROWS / 2 } else { MAX_TILE_ROWS });
-        let mut entries = Vec::with_capacity(num_rows * row_len(num_rows - 1));
+        let num_tiles = num_rows.div_ceil(max_tile_rows);
+        let mut entries = Vec::with_capacity(num_rows * num_columns);
         let pack = |index| {
             let rows = index * num_rows / num_tiles..(index + 1) * num_rows / num_tiles;
-            let columns = row_len(rows.end - 1);
-            for column in 0..columns {
+            for column in 0..num_columns {
                 entries.extend(rows.clone().map(|row| entry(row, column)));
             }
-            Tile { rows: rows.len(), len: rows.len() * columns }
+            rows.len()
         };
-        Self { tiles: (0..num_tiles).map(pack).collect(), entries }
+        Self { num_columns, tile_rows: (0..num_tiles).map(pack).collect(), entries }
     }
 
     /// Each tile's first row, number of rows, and entries.
     #[inline(always)]
     pub fn tiles(&self) -> impl Iterator<Item = (usize, usize, &[f64])> {
-        self.tiles.iter().scan((0, 0), |(row, at), tile| {
-            (*row, *at) = (*row + tile.rows, *at + tile.len);
-            Some((*row - tile.rows, tile.rows, &self.entries[*at - tile.len..*at]))
+        self.tile_rows.iter().scan(0, |next, &rows| {
+            let first = std::mem::replace(next, *next + rows);
+            Some((first, rows, &self.entries[first * self.num_columns..*next * self.num_columns]))
         })
     }
 
-    /// The entries by columns, if there is only one tile.
-    #[inline(always)]
-    pub fn entries(&self) -> &[f64] {
-        &self.entries
-    }
-
     /// Forms `bias + matrix * columns` for `len` steps, rounded up to `STEP_TILE`.
-    /// An empty `bias` is zero.
     pub fn apply(&self, bias: &[f64], x: Columns, len: usize, output: Output, out: &mut [Lanes]) {
         vectorized!(s => {
             for (first, rows, entries) in self.tiles() {
@@ -108,83 +91,81 @@ struct TileJob<'a> {
 }
 
 impl TileJob<'_> {
-    /// Narrow tiles take several steps at once, to keep enough products in flight.
+    /// Takes as many steps at once as the registers hold, to keep enough products in flight.
     #[inline(always)]
     fn run_sized<S: Simd>(&self, s: S, rows: usize, out: &mut [Lanes]) {
+        if is_wide(s) {
+            return sized!(rows, [1, 2, 3, 4, 5] else 6, R => self.run::<S, R, 4>(s, out));
+        }
         match rows {
             1 => self.run::<S, 1, 4>(s, out),
-            2 | 3 if S::f64s::LEN == LANES => {
-                sized!(rows, [2] else 3, R => self.run::<S, R, 4>(s, out))
-            }
-            2 => self.run::<S, 2, 2>(s, out),
-            3 => self.run::<S, 3, 2>(s, out),
-            _ if S::f64s::LEN == LANES => {
-                sized!(rows, [4, 5] else 6, R => self.run::<S, R, 2>(s, out))
-            }
+            2 | 3 => sized!(rows, [2] else 3, R => self.run::<S, R, 2>(s, out)),
             _ => sized!(rows, [4, 5] else 6, R => self.run::<S, R, 1>(s, out)),
         }
     }
 
     #[inline(always)]
     fn run<S: Simd, const R: usize, const T: usize>(&self, s: S, out: &mut [Lanes]) {
-        let bias: [f64; R] =
-            std::array::from_fn(|r| *self.bias.get(self.first + r).unwrap_or(&0.0));
-        for t in (0..self.len.next_multiple_of(STEP_TILE)).step_by(T) {
-            let mut sums = [[splat(s, 0.0); T]; R];
+        let (first, len) = (self.first, self.len.next_multiple_of(STEP_TILE));
+        let mut columns: [&[[Lanes; T]]; R] = [&[]; R];
+        if let Output::Residuals(targets) | Output::Squares { targets, .. } = self.output {
             for r in 0..R {
-                sums[r] = [splat(s, bias[r]); T];
+                columns[r] = targets.get(first + r, len).as_chunks().0;
             }
-            for (entries, offset) in self.entries.as_chunks::<R>().0.iter().zip(self.x.offsets) {
-                let column = &self.x.values[offset + t..offset + t + T];
-                for step in 0..T {
-                    let value = column[step].load(s);
-                    for r in 0..R {
-                        sums[r][step] = value.mul_add(entries[r], sums[r][step]);
+        }
+        let Output::Squares { scales, line, .. } = self.output else {
+            let out = &mut out[first * STRIDE..][..(R - 1) * STRIDE + len];
+            for tile in 0..len / T {
+                let sums = self.sums::<S, R, T>(s, tile * T);
+                for r in 0..R {
+                    let out = &mut out[r * STRIDE + tile * T..][..T];
+                    if let Some(targets) = columns[r].get(tile) {
+                        for step in 0..T {
+                            out[step].store(targets[step].load(s) - sums[r][step]);
+                        }
+                    } else {
+                        for step in 0..T {
+                            out[step].store(sums[r][step]);
+                        }
                     }
                 }
             }
-            self.finish(s, t, &sums, out);
+            return;
+        };
+        let scales = &scales[first..][..R];
+        for (tile, out) in out[..len].as_chunks_mut::<T>().0.iter_mut().enumerate() {
+            let sums = self.sums::<S, R, T>(s, tile * T);
+            let mut totals = [splat(s, 0.0); T];
+            for r in 0..R {
+                let targets = &columns[r][tile];
+                for step in 0..T {
+                    let z = (targets[step].load(s) - sums[r][step]) * scales[r];
+                    totals[step] = z.mul_add(z, totals[step]);
+                }
+            }
+            for step in 0..T {
+                let before = if first == 0 { splat(s, line[1]) } else { out[step].load(s) };
+                out[step].store(totals[step].mul_add(line[0], before));
+            }
         }
     }
 
     #[inline(always)]
-    fn finish<S: Simd, const R: usize, const T: usize>(
-        &self,
-        s: S,
-        t: usize,
-        sums: &[[Vector<S>; T]; R],
-        out: &mut [Lanes],
-    ) {
-        match self.output {
-            Output::Values => {
+    fn sums<S: Simd, const R: usize, const T: usize>(&self, s: S, t: usize) -> [[Vector<S>; T]; R] {
+        let (mut sums, bias) = ([[splat(s, 0.0); T]; R], &self.bias[self.first..][..R]);
+        for r in 0..R {
+            sums[r] = [splat(s, bias[r]); T];
+        }
+        let values = &self.x.values[t..];
+        for (entries, &offset) in self.entries.as_chunks::<R>().0.iter().zip(self.x.offsets) {
+            let column = &values[offset..offset + T];
+            for step in 0..T {
+                let value = column[step].load(s);
                 for r in 0..R {
-                    let out = &mut out[(self.first + r) * STRIDE + t..][..T];
-                    for step in 0..T {
-                        out[step].store(sums[r][step]);
-                    }
-                }
-            }
-            Output::Residuals(targets) => {
-                for r in 0..R {
-                    let out = &mut out[(self.first + r) * STRIDE + t..][..T];
-                    let target = &targets.values[targets.offsets[self.first + r] + t..][..T];
-                    for step in 0..T {
-                        out[step].store(target[step].load(s) - sums[r][step]);
-                    }
-                }
-            }
-            Output::Squares([factor, constant]) => {
-                let out = &mut out[t..t + T];
-                for step in 0..T {
-                    let mut total = splat(s, 0.0);
-                    for r in 0..R {
-                        total = sums[r][step].mul_add(sums[r][step], total);
-                    }
-                    let before =
-                        if self.first == 0 { splat(s, constant) } else { out[step].load(s) };
-                    out[step].store(total.mul_add(factor, before));
+                    sums[r][step] = value.mul_add(entries[r], sums[r][step]);
                 }
             }
         }
+        sums
     }
 }

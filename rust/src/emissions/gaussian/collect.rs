@@ -1,4 +1,7 @@
 //! Each state's moments of regressors and residuals.
+//!
+//! Where it is as good, the outputs' own moments are collected, and the fit is taken from them once.
+//! They wait in a second half of `Sums::moments`.
 
 use super::distances::Distances;
 use super::{Gaussian, student};
@@ -10,6 +13,8 @@ use crate::simd::*;
 /// Residuals may be taken from the moments, and not row by row, while the terms of the regression
 /// range over at most this many standard deviations. A typical row spans a tenth of that.
 const MOST_CANCELLED: f64 = 100.0;
+/// A chunk of this many vectors is long enough to hide the cost of its horizontal sums.
+const CHUNK_VECTORS: usize = 1024;
 
 impl Gaussian {
     pub(super) fn collect_moments(
@@ -25,29 +30,35 @@ impl Gaussian {
             distances.find_gaps(frame, step, &usable[step..frame.len.min(step + CHUNK)])
         };
         let has_partial_rows = (0..frame.len).step_by(CHUNK).any(&mut has_gaps);
-        let cost = sums.moments[0].size() + 3 * self.coefficients.num_terms();
+        let (num_states, size, num_terms) = self.coefficients.shape;
+        let cost = sums.moments[0].size() + 3 * num_terms;
 
-        if !has_partial_rows && self.can_skip_residuals(frame, usable) {
-            let mut own = self.zero();
-            for_each_chunk(
+        if !has_partial_rows && self.dofs.is_none() && self.can_skip_residuals(frame, usable, sums)
+        {
+            let max_len = (CHUNK_VECTORS / (num_terms + size + num_states.min(8))).max(CHUNK);
+            if num_terms > 1 {
+                sums.moments.resize_with(2 * num_states, || self.no_moments());
+            }
+            return for_each_chunk(
                 design,
                 frame,
                 posterior,
                 usable,
-                cost,
-                &mut |Chunk { state, x, y, weights, .. }| {
-                    own.moments[state].add(x, y, &[], weights);
+                [cost, max_len],
+                &mut |chunk| {
+                    let Chunk { state, x, y, weights, .. } = chunk;
+                    sums.totals[state] += match num_terms {
+                        1 => {
+                            sums.moments[state].add(x, y, self.coefficients.biases(state), weights)
+                        }
+                        _ => sums.moments[num_states + state].add(x, y, &[], weights),
+                    };
                 },
             );
-            for (state, moments) in own.moments.iter_mut().enumerate() {
-                moments.subtract_fit(self.coefficients.of_state(state));
-                own.totals[state] = moments.weight;
-            }
-            return sums.merge(&own);
         }
         let (cost, mut current_step) =
             (if has_partial_rows { 0 } else { cost + self.cost() }, None);
-        for_each_chunk(design, frame, posterior, usable, cost, &mut |chunk| {
+        for_each_chunk(design, frame, posterior, usable, [cost, CHUNK], &mut |chunk| {
             if let Some(step) =
                 chunk.step.filter(|_| has_partial_rows && chunk.step != current_step)
             {
@@ -58,21 +69,26 @@ impl Gaussian {
         });
     }
 
-    /// Whether it pays, and is as good, to collect the outputs' own moments.
-    fn can_skip_residuals(&self, frame: &Frame, usable: &[u8]) -> bool {
-        let (num_states, size, num_terms) = self.coefficients.shape;
-        let (num_x, width) = (num_terms - 1, num_terms - 1 + size);
-        if self.dofs.is_some() || num_states * size * num_x < 3 * width || frame.len < 4 * CHUNK {
-            return false;
+    pub(super) fn subtract_fit(&self, sums: &mut Sums) {
+        let waiting = sums.moments.split_off(self.coefficients.num_states());
+        for (state, mut moments) in waiting.into_iter().enumerate() {
+            moments.subtract_fit(self.coefficients.of_state(state));
+            sums.moments[state].merge(&moments);
         }
-        let mut seen = Sums::new(Vec::new(), 0, width);
-        seen.cover(&self.coefficients.design, frame, usable);
-        let spans: Vec<f64> = seen.ranges.iter().map(|[low, high]| high - low).collect();
+    }
+
+    /// Widens the ranges of `sums` to this frame, and says whether they are narrow enough.
+    fn can_skip_residuals(&self, frame: &Frame, usable: &[u8], sums: &mut Sums) -> bool {
+        let (_, size, num_terms) = self.coefficients.shape;
+        if num_terms == 1 {
+            return true;
+        }
+        sums.cover(&self.coefficients.design, frame, usable);
+        let span = |column: usize| sums.ranges[column][1] - sums.ranges[column][0];
         self.coefficients.flat().chunks(num_terms).enumerate().all(|(cell, row)| {
-            let explained: f64 =
-                row[1..].iter().zip(&spans).map(|(weight, span)| weight.abs() * span).sum();
-            (explained + spans[num_x + cell % size]) * self.covariances.inverse_deviations[cell]
-                <= MOST_CANCELLED
+            let explained: f64 = (1..num_terms).map(|term| row[term].abs() * span(term - 1)).sum();
+            let spread = explained + span(num_terms - 1 + cell % size);
+            spread * self.covariances.inverse_deviations[cell] <= MOST_CANCELLED
         })
     }
 
@@ -80,15 +96,9 @@ impl Gaussian {
         let Chunk { state, x, y, weights, .. } = chunk;
         let (num_states, moments) = (self.coefficients.num_states(), &mut sums.moments[state]);
         let Some(dof) = self.dof(state) else {
-            let before = moments.weight;
-            if x.offsets.is_empty() && !distances.is_partial() {
-                moments.add(x, y, self.coefficients.biases(state), weights);
-            } else {
-                distances.find_residuals(state, x, y, weights.len());
-                distances.fill_gaps(state, weights, moments);
-                moments.add(x, distances.residuals(), &[], weights);
-            }
-            sums.totals[state] += moments.weight - before;
+            distances.find_residuals(state, x, y, weights.len());
+            distances.fill_gaps(state, weights, moments);
+            sums.totals[state] += moments.add(x, distances.residuals(), &[], weights);
             return;
         };
         let mut scaled = scratch::<Lanes>(weights.len());

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use ndarray::{Array1, Array2, ArrayView2};
 
+use super::whitener::Whitener;
 use crate::linalg::{cholesky, dot, invert_lower, symmetric_eigen};
 use crate::regression::{NO_EVIDENCE, Slot, Ties, Triangle};
-use crate::simd::Panels;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Structure {
@@ -26,7 +26,7 @@ pub struct Covariances {
     pub ties: Arc<Ties>,
     pub half_log_dets: Vec<f64>,
     /// The inverse factors, if the outputs are coupled.
-    pub(super) whiteners: Vec<Panels>,
+    pub(super) whiteners: Vec<Whitener>,
     /// The inverse diagonals of the factors.
     pub(super) inverse_deviations: Vec<f64>,
     deviations: Vec<f64>,
@@ -60,7 +60,7 @@ impl Covariances {
                     new.factors.extend(&cholesky(new.square(&new.values, state))?);
                 }
                 let inverse = invert_lower(new.square(&new.factors, state));
-                new.whiteners.push(Panels::new(size, |row| row + 1, |i, j| inverse[[i, j]]));
+                new.whiteners.push(Whitener::new(inverse.view()));
                 new.inverse_deviations.extend(inverse.diag());
             } else {
                 (0..size).for_each(|d| {

@@ -85,28 +85,26 @@ impl<'a> Distances<'a> {
         line: [f64; 2],
         out: &mut [Lanes],
     ) {
-        let len = out.len();
-        let coupled = self.covariances.is_coupled();
-        let direct = x.offsets.is_empty() && !(coupled || keep_residuals || self.is_partial());
-        if !direct {
+        let (len, coupled) = (out.len(), self.covariances.is_coupled());
+        let has_residuals =
+            keep_residuals || self.is_partial() || (coupled && !x.offsets.is_empty());
+        if has_residuals {
             self.find_residuals(state, x, y, len);
         }
-        if coupled {
-            self.covariances.whiteners[state].apply(
-                &[],
-                self.residuals(),
-                len,
-                Output::Squares(line),
+        if !coupled {
+            let scales = &self.covariances.inverse_deviations[state * self.size..];
+            let squares = Output::Squares { targets: y, scales, line };
+            self.coefficients.predict(state, x, len, squares, out);
+        } else if has_residuals {
+            let zeros = zeroed(self.size);
+            self.covariances.whiteners[state].measure(self.residuals(), &zeros, line, out);
+        } else {
+            self.covariances.whiteners[state].measure(
+                y,
+                self.coefficients.biases(state),
+                line,
                 out,
             );
-        } else {
-            let (columns, centres) = if direct {
-                (y, self.coefficients.biases(state))
-            } else {
-                (self.residuals(), &[][..])
-            };
-            let scales = &self.covariances.inverse_deviations[state * self.size..][..self.size];
-            vectorized!(s => scaled_squares(s, columns, centres, scales, line, out));
         }
         if self.is_partial() {
             vectorized!(s => self.marginalize(s, state, out, None));
@@ -190,32 +188,6 @@ impl<'a> Distances<'a> {
             for i in 0..size {
                 (i..related(i).end).for_each(|j| moments.add_spread(i, j, spread[at(i, j)].sum()));
             }
-        }
-    }
-}
-
-/// Sums `((column - centre) * scale)^2` over the columns. Absent centres are zero.
-#[inline(always)]
-fn scaled_squares<S: Simd>(
-    s: S,
-    columns: Columns,
-    centres: &[f64],
-    scales: &[f64],
-    line: [f64; 2],
-    out: &mut [Lanes],
-) {
-    for (tile, out) in out.as_chunks_mut::<STEP_TILE>().0.iter_mut().enumerate() {
-        let mut sums = [splat(s, 0.0); STEP_TILE];
-        for (d, (&scale, offset)) in scales.iter().zip(columns.offsets).enumerate() {
-            let centre = centres.get(d).copied().unwrap_or(0.0);
-            let values = &columns.values[offset + tile * STEP_TILE..][..STEP_TILE];
-            for t in 0..STEP_TILE {
-                let z = (values[t].load(s) - centre) * scale;
-                sums[t] = z.mul_add(z, sums[t]);
-            }
-        }
-        for t in 0..STEP_TILE {
-            out[t].store(sums[t].mul_add(line[0], line[1]));
         }
     }
 }

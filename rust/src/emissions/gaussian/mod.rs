@@ -6,6 +6,7 @@ mod distances;
 mod prior;
 mod student;
 mod update;
+mod whitener;
 
 use std::f64::consts::FRAC_1_SQRT_2;
 use std::ops::Range;
@@ -43,6 +44,11 @@ impl Gaussian {
 
     fn dof(&self, state: usize) -> Option<f64> {
         self.dofs.as_ref().map(|dofs| dofs.values[state])
+    }
+
+    fn no_moments(&self) -> Moments {
+        let num_x = self.coefficients.num_terms() - 1;
+        Moments::new(num_x, self.num_outputs(), self.covariances.is_coupled())
     }
 
     /// Each state's posterior weight, and the derivatives for `dofs`.
@@ -103,18 +109,17 @@ impl Emissions for Gaussian {
     }
 
     fn zero(&self) -> Sums {
-        let (num_states, num_x) =
-            (self.coefficients.num_states(), self.coefficients.num_terms() - 1);
-        let moments = Moments::new(num_x, self.num_outputs(), self.covariances.is_coupled());
-        Sums::new(
-            vec![moments; num_states],
-            num_states * if self.dofs.is_some() { 3 } else { 1 },
-            0,
-        )
+        let (num_states, size, num_terms) = self.coefficients.shape;
+        let num_totals = num_states * if self.dofs.is_some() { 3 } else { 1 };
+        Sums::new(vec![self.no_moments(); num_states], num_totals, num_terms - 1 + size)
     }
 
     fn collect(&self, frame: &Frame, posterior: Rows, usable: &[u8], sums: &mut Sums) {
         self.collect_moments(frame, posterior, usable, sums);
+    }
+
+    fn finish(&self, sums: &mut Sums) {
+        self.subtract_fit(sums);
     }
 
     fn maximize(&self, sums: &Sums, units: &Units) -> Result<Part> {

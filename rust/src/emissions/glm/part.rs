@@ -138,7 +138,7 @@ impl<F: Family> Emissions for Glm<F> {
         let cost =
             if self.may_be_partial(frame) { 0 } else { self.cost() + size * num_terms * num_terms };
         sums.cover(design, frame, usable);
-        for_each_chunk(design, frame, posterior, usable, cost, &mut |chunk| {
+        for_each_chunk(design, frame, posterior, usable, [cost, CHUNK], &mut |chunk| {
             self.collect_chunk(frame, chunk, sums)
         });
     }
