@@ -9,6 +9,8 @@ use rand::RngExt;
 use super::{Emissions, Part};
 use crate::data::{Frame, Source, Support, Units};
 use crate::error::Result;
+use crate::inference::Form;
+use crate::linalg::add_to;
 use crate::random::{Generator, pick};
 use crate::regression::*;
 use crate::simd::*;
@@ -17,7 +19,10 @@ pub struct Categorical {
     softmax: Softmax,
     /// Without regressors: the log probabilities. Each symbol has whole vectors of states.
     table: Vec<Lanes>,
-    /// Likewise the probabilities, by state and then symbol.
+    /// Likewise each symbol's probabilities over its highest, and the log of that.
+    relative: Vec<Lanes>,
+    tops: Vec<f64>,
+    /// The probabilities, by state and then symbol.
     laws: Vec<f64>,
     /// Whether counting symbols is the whole M-step.
     counts_suffice: bool,
@@ -54,9 +59,18 @@ impl Categorical {
                 laws.push(log.exp());
             }
         }
+        let (mut relative, mut tops) = (table.clone(), Vec::new());
+        for row in relative.chunks_mut(width) {
+            let logs: &mut [f64] = &mut bytemuck::cast_slice_mut(row)[..num_states];
+            let top = logs.iter().copied().fold(f64::MIN, f64::max);
+            logs.iter_mut().for_each(|log| *log = Form::Scaled.entry((*log - top).exp())[0]);
+            tops.push(top);
+        }
         Self {
             softmax: Softmax { coefficients },
             table,
+            relative,
+            tops,
             laws,
             counts_suffice: unconstrained && num_terms == 1,
         }
@@ -70,26 +84,54 @@ impl Categorical {
         frame.column(Source::Obs, self.coefficients().design.outputs.start, steps)
     }
 
+    /// Fills a column of `out` for each of the first `count` entries of the symbols' rows.
+    fn look_up(&self, table: &[Lanes], count: usize, symbols: &[Lanes], out: &mut [Lanes]) {
+        vectorized!(s => {
+            for columns in chunks(count, LANES) {
+                let (table, out) = (&table[columns.start / LANES..], &mut out[columns.start * STRIDE..]);
+                sized!(columns.len(), [1, 2, 3, 4, 5, 6, 7] else 8, N => {
+                    let out = &mut out[..N * STRIDE];
+                    for (t, symbols) in symbols.iter().enumerate().take(CHUNK) {
+                        let positions = positions(symbols.load(s), count.div_ceil(LANES));
+                        let mut rows = [[0.0; LANES]; LANES];
+                        for lane in 0..LANES {
+                            rows[lane] = table[positions[lane] as usize].0;
+                        }
+                        let values = transposed(s, rows);
+                        for column in 0..N {
+                            out[column * STRIDE + t].store(Vector::load_array(s, values[column]));
+                        }
+                    }
+                });
+            }
+        });
+    }
+
     fn count_symbols(&self, symbols: &[Lanes], posterior: Rows, usable: &[u8], sums: &mut Sums) {
-        let (width, totals) =
-            (posterior.width.div_ceil(LANES), sums.totals.as_chunks_mut::<LANES>().0);
+        // Aligned counts are much quicker to update, but a long list is not worth clearing.
+        let mut aligned =
+            zeroed::<f64>(if self.table.len() <= symbols.len() { sums.totals.len() } else { 0 });
+        let totals = if aligned.is_empty() { &mut sums.totals[..] } else { &mut aligned[..] };
+        let (width, totals) = (posterior.width.div_ceil(LANES), totals.as_chunks_mut::<LANES>().0);
         vectorized!(s => {
             let rows = posterior.values.chunks_exact(posterior.width).zip(symbols).zip(usable);
             for ((row, symbols), &lanes) in rows {
-                let positions = positions(symbols.load(s), width);
-                for (part, states) in row.chunks(LANES).enumerate() {
+                let (positions, lanes) = (positions(symbols.load(s), width), mask(s, lanes));
+                for part in 0..width {
                     let mut weights = [[0.0; LANES]; LANES];
                     for state in 0..LANES {
-                        weights[state] = states.get(state).unwrap_or(&Lanes::ZERO).0;
+                        let weight = row.get(part * LANES + state).unwrap_or(&Lanes::ZERO);
+                        weights[state] = only(lanes, weight.load(s)).to_array();
                     }
                     let by_lane = transposed(s, weights);
-                    for lane in (0..LANES).filter(|lane| lanes >> lane & 1 == 1) {
+                    for lane in 0..LANES {
                         let counts = &mut totals[positions[lane] as usize + part];
                         (Vector::load_array(s, *counts) + Vector::load_array(s, by_lane[lane])).store_array(counts);
                     }
                 }
             }
         });
+        add_to(&mut sums.totals, &aligned);
     }
 
     /// One state's counts from the totals, which are laid out like the table.
@@ -117,22 +159,7 @@ impl Emissions for Categorical {
         let (num_states, num_symbols, num_terms) = self.coefficients().shape;
         let symbols = self.symbols(frame, steps.clone());
         if !self.table.is_empty() {
-            return vectorized!(s => {
-                for states in chunks(num_states, LANES) {
-                    let (table, out) = (&self.table[states.start / LANES..], &mut out[states.start * STRIDE..]);
-                    for (t, symbols) in symbols.iter().enumerate() {
-                        let positions = positions(symbols.load(s), num_states.div_ceil(LANES));
-                        let mut rows = [[0.0; LANES]; LANES];
-                        for lane in 0..LANES {
-                            rows[lane] = table[positions[lane] as usize].0;
-                        }
-                        let columns = transposed(s, rows);
-                        for state in (0..LANES).filter(|&state| state < states.len()) {
-                            out[state * STRIDE + t] = Lanes(columns[state]);
-                        }
-                    }
-                }
-            });
+            return self.look_up(&self.table, num_states, symbols, out);
         }
         let offsets = self.coefficients().design.offsets(frame, steps.start);
         let x = Columns { values: &frame.values, offsets: &offsets[..num_terms - 1] };
@@ -146,6 +173,27 @@ impl Emissions for Categorical {
                 }
             });
         }
+    }
+
+    fn relative_densities(
+        &self,
+        frame: &Frame,
+        steps: Range<usize>,
+        out: &mut [Lanes],
+        shifts: &mut [Lanes],
+    ) -> bool {
+        if self.table.is_empty() {
+            return false;
+        }
+        let symbols = self.symbols(frame, steps);
+        self.look_up(&self.relative, self.coefficients().num_states(), symbols, out);
+        vectorized!(s => {
+            for (shift, symbols) in shifts.iter_mut().zip(symbols) {
+                let positions = positions(symbols.load(s), 1);
+                shift.store(gather(s, |lane| self.tops[positions[lane] as usize]) + 0.0);
+            }
+        });
+        true
     }
 
     fn sums_len(&self) -> usize {

@@ -29,6 +29,17 @@ pub trait Emissions: Send + Sync {
     /// Fills a column of `out` for each state. Lanes that are not `usable` may hold anything.
     fn log_densities(&self, frame: &Frame, steps: Range<usize>, usable: &[u8], out: &mut [Lanes]);
 
+    /// See `Chain::relative_densities`.
+    fn relative_densities(
+        &self,
+        _frame: &Frame,
+        _steps: Range<usize>,
+        _out: &mut [Lanes],
+        _shifts: &mut [Lanes],
+    ) -> bool {
+        false
+    }
+
     /// Roughly the number of values in `zero`.
     fn sums_len(&self) -> usize {
         let (num_states, size, num_terms) = self.coefficients().shape;

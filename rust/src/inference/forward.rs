@@ -6,7 +6,7 @@ use super::guard::Guard;
 use super::matrix::{Direction, Matrix};
 use super::mover::{Mover, two_rows, with_compiled_size};
 use super::weight::*;
-use super::{Chain, Trellis, log_densities};
+use super::{Chain, Trellis};
 use crate::data::Data;
 use crate::error::Result;
 use crate::simd::*;
@@ -56,11 +56,9 @@ impl Trellis {
         let mut buffer = scratch::<Lanes>((size + 1) * STRIDE);
         let (shifts, densities) = buffer.split_at_mut(STRIDE);
         for steps in
-            chunks(self.frame.len, (256 / size).next_multiple_of(STEP_TILE).clamp(16, CHUNK))
+            chunks(self.frame.len, (512 / size).next_multiple_of(STEP_TILE).clamp(16, CHUNK))
         {
-            self.num_observations +=
-                log_densities(chain, data, &self.frame, steps.clone(), densities)?;
-            self.relate(steps.clone(), densities, shifts);
+            self.find_densities(chain, data, steps.clone(), densities, shifts)?;
             let chunk = Chunk { steps, densities, shifts };
             macro_rules! advance {
                 ($weight:ident, $size:expr, $guarded:literal) => {
@@ -96,6 +94,7 @@ impl Trellis {
         for (cell, log) in first_row.iter_mut().zip(&self.entering[..size]) {
             W::from_log(only(!starting, log.load(s))).store(cell);
         }
+        sized_to(&mut self.leaving, size);
         let one = W::constant(s, W::FORM.entry(1.0));
         one.store(cell_mut(&mut carry.total));
         one.store(cell_mut(&mut carry.last_total));

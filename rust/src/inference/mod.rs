@@ -9,6 +9,7 @@ mod matrix;
 mod mover;
 mod pass;
 mod paths;
+mod pruned;
 mod readout;
 mod relative;
 mod sizing;
@@ -22,6 +23,7 @@ pub use matrix::{Matrix, Pattern};
 pub use pass::{Pass, Totals, for_each_frame, run};
 pub use paths::Paths;
 pub use trellis::{Recursion, Trellis};
+pub use weight::Form;
 
 use crate::data::{Frame, Support};
 use crate::error::Result;
@@ -56,4 +58,13 @@ pub trait Chain: Sync {
         out: &mut [Lanes],
         evidence: &mut [u8],
     );
+    /// For rows with nothing missing: `Scaled` densities over each row's highest, whose log goes to
+    /// `shifts`. Returns false, having done nothing, unless that is quicker than going by their logs.
+    fn relative_densities(
+        &self,
+        frame: &Frame,
+        steps: Range<usize>,
+        out: &mut [Lanes],
+        shifts: &mut [Lanes],
+    ) -> bool;
 }

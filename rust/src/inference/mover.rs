@@ -1,6 +1,7 @@
 //! One step of the chain: a row of weights times the transition matrix, or its transpose.
 
-use super::matrix::{ByRows, Direction, Lists, Matrix};
+use super::matrix::{Direction, Lists, Matrix};
+use super::pruned;
 use super::weight::{Form, Weight};
 use crate::simd::*;
 
@@ -8,8 +9,6 @@ use crate::simd::*;
 const LEAST_PRUNED: usize = 20;
 /// After a step with too many likely states, this many pass before the next look.
 const PRUNING_PAUSE: usize = 15;
-/// The origins whose rows are streamed together.
-const BATCH: usize = 4;
 
 enum Layout<'a, Cell> {
     /// A vector of entries for each origin.
@@ -97,7 +96,7 @@ impl<'a, Cell: Copy> Mover<'a, Cell> {
                 if from.len() >= LEAST_PRUNED && self.pause == 0 {
                     if s.vectorize(
                         #[inline(always)]
-                        || pruned::<S, W>(s, matrix, self.direction, live, from, to),
+                        || pruned::try_move::<S, W>(s, matrix, self.direction, live, from, to),
                     ) {
                         return;
                     }
@@ -157,78 +156,6 @@ impl<'a, Cell: Copy> Mover<'a, Cell> {
             }
         }
     }
-}
-
-/// Takes the lanes one at a time, with states in the vectors, and skips the unlikely origins.
-///
-/// That pays where the data picks out a few of many states, or where most lanes are empty.
-/// Returns false, having done nothing, where it would not.
-#[inline(always)]
-fn pruned<S: Simd, W: Weight<S>>(
-    s: S,
-    matrix: &Matrix,
-    direction: Direction,
-    live: u8,
-    from: &[W::Cell],
-    to: &mut [W::Cell],
-) -> bool {
-    let size = from.len();
-    let mut top = W::zero(s).raw();
-    for cell in from {
-        top = top.max(W::load(s, cell).raw());
-    }
-    let limit =
-        W::from_raw(top).times(W::constant(s, [matrix.negligible_share(W::FORM), 0.0])).raw();
-    let mut likely = scratch::<u8>(size);
-    let mut count = 0;
-    for (lanes, cell) in likely.iter_mut().zip(from) {
-        *lanes = W::load(s, cell).raw().simd_gt(limit).to_bitmask() as u8 & live;
-        count += lanes.count_ones() as usize;
-    }
-    // In eighths of the cost of a full product's row, which max-plus doubles.
-    if 4 * count + 96 > size * if W::FORM == Form::Best { 14 } else { 7 } {
-        return false;
-    }
-
-    let ByRows { width, rows } = matrix.by_rows(W::FORM, direction);
-    let (mut terms, mut results) =
-        (scratch::<[f64; 2]>(size + BATCH), scratch::<Lanes>(LANES * width));
-    let (terms, likely) = (&mut *terms, &*likely);
-    for lane in lanes_of(live) {
-        let mut len = 0;
-        for (origin, (lanes, cell)) in likely.iter().zip(from).enumerate() {
-            terms[len] = [W::lane(cell, lane)[0], f64::from_bits((origin * width) as u64)];
-            len += usize::from(lanes >> lane & 1);
-        }
-        // Zero weights fill the last batch.
-        terms[len..][..BATCH].fill([W::FORM.entry(0.0)[0], 0.0]);
-        let out = &mut results[lane * width..][..*width];
-        out.fill(Lanes([W::FORM.entry(0.0)[0]; LANES]));
-        for batch in terms[..len.next_multiple_of(BATCH)].as_chunks::<BATCH>().0 {
-            let mut origins = [&rows[..out.len()]; BATCH];
-            for i in 0..BATCH {
-                origins[i] = &rows[batch[i][1].to_bits() as usize..][..out.len()];
-            }
-            for (at, out) in out.iter_mut().enumerate() {
-                let mut sum = W::from_raw(out.load(s));
-                for i in 0..BATCH {
-                    sum = W::from_raw(origins[i][at].load(s))
-                        .times_plus(W::constant(s, [batch[i][0], 0.0]), sum);
-                }
-                out.store(sum.raw());
-            }
-        }
-    }
-    let results: &[f64] = bytemuck::cast_slice(&results);
-    let (mut by_lane, live) = ([results; LANES], mask(s, live));
-    for lane in 0..LANES {
-        by_lane[lane] = &results[lane * width * LANES..][..size];
-    }
-    for (state, (to, from)) in to.iter_mut().zip(from).enumerate() {
-        W::select(live, W::from_raw(gather(s, |lane| by_lane[lane][state])), W::load(s, from))
-            .store(to);
-    }
-    true
 }
 
 /// Fills `R` results from `first` on. Each origin has `WIDTH` entries.

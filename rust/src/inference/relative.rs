@@ -2,21 +2,43 @@
 
 use std::ops::Range;
 
-use super::Trellis;
 use super::weight::{Form, NEGLIGIBLE};
+use super::{Chain, Trellis, log_densities};
+use crate::data::{Data, Source};
+use crate::error::Result;
 use crate::simd::*;
 
 impl Trellis {
-    /// Turns log densities into what `from_relative` takes, and notes those of each last step.
-    pub(super) fn relate(
+    /// Fills `densities` with what `from_relative` takes, and `shifts` with the logs that they lack.
+    pub(super) fn find_densities(
         &mut self,
+        chain: &dyn Chain,
+        data: &Data,
         steps: Range<usize>,
         densities: &mut [Lanes],
         shifts: &mut [Lanes],
-    ) {
+    ) -> Result<()> {
+        let (frame, live) = (&self.frame, self.frame.live[steps.start]);
+        // First and last steps, gaps and known states all need the logs.
+        let is_plain = self.form == Form::Scaled
+            && steps.start >= frame.complete_from.max(usize::from(frame.starting != 0))
+            && live == frame.live[steps.end]
+            && !frame.has_gaps.contains(&true)
+            && [Source::Known, Source::Densities].iter().all(|&own| data.table(own).width() == 0);
+        if is_plain && chain.relative_densities(frame, steps.clone(), densities, shifts) {
+            self.num_observations += steps.len() * live.count_ones() as usize;
+            return Ok(());
+        }
+        self.num_observations += log_densities(chain, data, frame, steps.clone(), densities)?;
+        self.relate(steps, densities, shifts);
+        Ok(())
+    }
+
+    /// Makes log densities relative, and notes those of each last step.
+    fn relate(&mut self, steps: Range<usize>, densities: &mut [Lanes], shifts: &mut [Lanes]) {
         let (frame, size, len) =
             (&self.frame, self.num_states, steps.len().next_multiple_of(STEP_TILE));
-        let (form, leaving) = (self.form, sized_to(&mut self.leaving, size));
+        let (form, leaving) = (self.form, &mut self.leaving[..size]);
         vectorized!(s => {
             if steps.start == 0 && frame.starting != 0 {
                 // The initial law joins the densities, where its zeros cannot harm scaling.

@@ -88,7 +88,9 @@ pub fn cutting(
     while groups > 1 && even_share(groups) < window * [0, 1, 6, 16, 24][groups.ilog2() as usize] {
         groups /= 2;
     }
-    let worth_guessing = (SHARED_CACHE_BYTES / bytes).clamp(5 * window, 16 * window);
+    let worth_guessing = (SHARED_CACHE_BYTES / bytes)
+        .clamp(5 * window, 16 * window)
+        .max((4 * CACHE_BYTES / bytes).min(32 * window));
     // Whole multiples of the wanted groups keep the last group full and the threads level.
     let rounds = even_share(groups).div_ceil(cached.max(worth_guessing).min(limit));
     let shortest = even_share(groups * rounds).max(window).min(limit);
@@ -99,6 +101,13 @@ pub fn cutting(
     let lengths = (0..8).map(|extra| (shortest + shortest * extra / 16).min(limit));
     let len =
         lengths.take(if data.ends.len() <= 1024 { 8 } else { 0 }).find(fits).unwrap_or(shortest);
+    // Two groups of whole sequences may be as quick, and need no guesses.
+    if groups <= 2
+        && data.ends.len() > LANES
+        && longest_len <= limit.min(3 * rounds * (len + window) / 2)
+    {
+        return Ok((limit, Cutting::Needless));
+    }
     // Long pieces can afford a wider margin, and have more to lose from a bad guess.
     Ok((len, Cutting::Guessed((window + (len / 32).min(48)).min(4 * memory))))
 }

@@ -111,6 +111,16 @@ impl Chain for Model {
         self.chain.log_moves(frame, origin, steps, out)
     }
 
+    fn relative_densities(
+        &self,
+        frame: &Frame,
+        steps: Range<usize>,
+        out: &mut [Lanes],
+        shifts: &mut [Lanes],
+    ) -> bool {
+        matches!(&self.parts[..], [part] if part.relative_densities(frame, steps, out, shifts))
+    }
+
     fn log_densities(
         &self,
         frame: &Frame,

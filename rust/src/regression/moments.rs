@@ -11,8 +11,9 @@ use crate::simd::*;
 
 /// A regressor is redundant if the earlier ones leave less than this share of its variance.
 const REDUNDANT_VARIANCE: f64 = 1e-13;
-/// Up to this many columns, each tile centres and weighs its own. More share a scaled copy.
-const MOST_UNSCALED: usize = 16;
+/// Up to this many columns, each tile centres and weighs its own. With narrow registers, more
+/// share a scaled copy.
+const MOST_UNSCALED: usize = 24;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Moments {
@@ -151,7 +152,7 @@ impl Moments {
             self.mean[c] = centre - origin;
             (centred.centres[c], centred.sums[c]) = (centre, self.weight * gaps[c]);
         }
-        if full > MOST_UNSCALED {
+        if full > MOST_UNSCALED && !is_wide(s) {
             centred.add_scaled(s, self);
         } else {
             centred.add_unscaled(s, self);

@@ -1,0 +1,118 @@
+//! A move that takes the lanes one at a time, with states in the vectors, and skips unlikely origins.
+//!
+//! That pays where the data picks out a few of many states, or where most lanes are empty.
+
+use super::matrix::{ByRows, Direction, Matrix};
+use super::weight::{Form, Weight};
+use crate::simd::*;
+
+/// Returns false, having done nothing, where a full product is quicker.
+#[inline(always)]
+pub fn try_move<S: Simd, W: Weight<S>>(
+    s: S,
+    matrix: &Matrix,
+    direction: Direction,
+    live: u8,
+    from: &[W::Cell],
+    to: &mut [W::Cell],
+) -> bool {
+    let size = from.len();
+    let mut likely = zeroed::<u8>(size.next_multiple_of(64));
+    let count = find_likely::<S, W>(s, matrix, live, from, &mut likely);
+    // In eighths of the cost of a full product's row, which max-plus doubles.
+    if 3 * count + 96 > size * if W::FORM == Form::Best { 14 } else { 7 } {
+        return false;
+    }
+
+    let ByRows { width, rows } = matrix.by_rows(W::FORM, direction);
+    let (mut terms, mut results) = (scratch::<[f64; 2]>(size), scratch::<Lanes>(LANES * width));
+    let (terms, results) = (&mut *terms, &mut *results);
+    for lane in lanes_of(live) {
+        let mut len = 0;
+        for (word, likely) in likely.as_chunks::<64>().0.iter().enumerate() {
+            let mut origins = bits_at(lane, likely);
+            while origins != 0 {
+                let origin = 64 * word + origins.trailing_zeros() as usize;
+                terms[len] =
+                    [W::lane(&from[origin], lane)[0], f64::from_bits((origin * width) as u64)];
+                (origins, len) = (origins & (origins - 1), len + 1);
+            }
+        }
+        let (mut at, out) = (0, &mut results[lane * width..][..*width]);
+        while at < *width {
+            let most = (width - at).min(if is_wide(s) { 8 } else { 4 });
+            at += sized!(1 << most.ilog2(), [1, 2, 4] else 8, N => {
+                sum_rows::<S, W, N>(s, &terms[..len], &rows[at..], &mut out[at..]);
+                N
+            });
+        }
+    }
+    for (part, (to, from)) in to.chunks_mut(LANES).zip(from.chunks(LANES)).enumerate() {
+        let mut by_lane = [[0.0; LANES]; LANES];
+        for lane in 0..LANES {
+            by_lane[lane] = results[lane * width + part].0;
+        }
+        let by_state = transposed(s, by_lane);
+        for state in 0..LANES {
+            if let (Some(to), Some(from)) = (to.get_mut(state), from.get(state)) {
+                let moved = W::from_raw(Vector::load_array(s, by_state[state]));
+                W::select(mask(s, live), moved, W::load(s, from)).store(to);
+            }
+        }
+    }
+    true
+}
+
+/// Notes the lanes in which each origin can change a result, and counts them all.
+#[inline(always)]
+fn find_likely<S: Simd, W: Weight<S>>(
+    s: S,
+    matrix: &Matrix,
+    live: u8,
+    from: &[W::Cell],
+    likely: &mut [u8],
+) -> usize {
+    let mut top = W::zero(s).raw();
+    for cell in from {
+        top = top.max(W::load(s, cell).raw());
+    }
+    let share = W::constant(s, [matrix.negligible_share(W::FORM), 0.0]);
+    let (limit, mut count) = (W::from_raw(top).times(share).raw(), 0);
+    for (lanes, cell) in likely.iter_mut().zip(from) {
+        *lanes = W::load(s, cell).raw().simd_gt(limit).to_bitmask() as u8 & live;
+        count += lanes.count_ones() as usize;
+    }
+    count
+}
+
+/// That bit of each byte, packed into a word.
+#[inline(always)]
+fn bits_at(bit: usize, bytes: &[u8; 64]) -> u64 {
+    let mut packed = 0;
+    for (index, eight) in bytes.as_chunks::<8>().0.iter().enumerate() {
+        let spread = u64::from_le_bytes(*eight) >> bit & 0x0101_0101_0101_0101;
+        packed |= spread.wrapping_mul(0x0102_0408_1020_4080) >> 56 << (8 * index);
+    }
+    packed
+}
+
+/// Each term is a weight and, as the bits of an integer, the start of its row.
+#[inline(always)]
+fn sum_rows<S: Simd, W: Weight<S>, const N: usize>(
+    s: S,
+    terms: &[[f64; 2]],
+    rows: &[Lanes],
+    out: &mut [Lanes],
+) {
+    let mut sums = [W::zero(s); N];
+    for &[weight, start] in terms {
+        let row = &rows[start.to_bits() as usize..][..N];
+        for i in 0..N {
+            sums[i] =
+                W::from_raw(row[i].load(s)).times_plus(W::constant(s, [weight, 0.0]), sums[i]);
+        }
+    }
+    for (out, sum) in out[..N].iter_mut().zip(sums) {
+        out.store(sum.raw());
+    }
+}
