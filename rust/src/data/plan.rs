@@ -80,7 +80,9 @@ impl Plan {
         let listed_steps: usize = listed.iter().step_by(group_len).map(|segment| segment.len).sum();
         let steps = listed_steps + unlisted_rows / LANES;
         let most_tasks = ((1 << 23) / sum_len.max(1)).clamp(4, MAX_TASKS);
-        let task_steps = ((TASK_COST + 50 * sum_len) / step_cost).max(steps / most_tasks).max(1);
+        // Handing back a sum costs a few cycles for each value, which more work can hide better.
+        let [least, ample] = [50, 400].map(|cycles| (TASK_COST + cycles * sum_len) / step_cost);
+        let task_steps = (steps / 16).clamp(least, ample).max(steps / most_tasks).max(1);
         let mut tasks = Vec::new();
         let (mut first, mut load) = (0, 0);
         for group in chunks(listed.len(), group_len) {

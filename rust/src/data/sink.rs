@@ -58,11 +58,7 @@ impl<'a> Sink<'a> {
         }
         vectorized!(s => {
             for (index, block) in rows.chunks(LANES).enumerate() {
-                let (at, mut values) = (index * LANES, [[0.0; LANES]; LANES]);
-                for i in 0..LANES {
-                    values[i] = block.get(i).unwrap_or(&Lanes::ZERO).0;
-                }
-                let runs = transposed(s, values);
+                let (at, runs) = (index * LANES, transposed_from(s, block, 0));
                 for lane in 0..LANES {
                     let cells = lanes[lane].get(at..).unwrap_or_default();
                     if block.len() == LANES && cells.len() >= LANES {

@@ -71,6 +71,7 @@ pub struct Matrix {
     pub values: Vec<f64>,
     lists: [[OnceLock<Lists>; 2]; 3],
     panels: [[[OnceLock<Panels>; 2]; 2]; 3],
+    small: [[OnceLock<Vec<f64>>; 2]; 3],
     by_rows: [[OnceLock<ByRows>; 2]; 3],
     /// The least entry, zeros included, and the greatest.
     range: [f64; 2],
@@ -81,8 +82,8 @@ impl Matrix {
         let is_full = values.len() == pattern.num_rows().pow(2);
         let widen = |[low, high]: [f64; 2], &value: &f64| [low.min(value), high.max(value)];
         let range = values.iter().fold([f64::from(is_full), 0.0], widen);
-        let (lists, panels, by_rows) = Default::default();
-        Self { pattern, values, lists, panels, by_rows, range }
+        let (lists, panels, small, by_rows) = Default::default();
+        Self { pattern, values, lists, panels, small, by_rows, range }
     }
 
     /// Whether every state is always likely enough for `Scaled` weights to need no guard.
@@ -130,24 +131,42 @@ impl Matrix {
         })
     }
 
+    /// The entries in that form, with a row for each state that is summed over.
+    fn oriented(&self, form: Form, direction: Direction) -> Vec<f64> {
+        let size = self.num_states();
+        let mut dense = vec![form.entry(0.0)[0]; size * size];
+        for ((i, j), &value) in self.pattern.positions().zip(&self.values) {
+            let at = if direction == Direction::Forward { i * size + j } else { j * size + i };
+            dense[at] = form.entry(value)[0];
+        }
+        dense
+    }
+
+    #[inline]
+    pub(super) fn small(&self, form: Form, direction: Direction) -> &[f64] {
+        self.small[form as usize][direction as usize].get_or_init(|| self.oriented(form, direction))
+    }
+
     /// Tiles are twice as tall for `wide` registers.
     #[inline]
     pub(super) fn panels(&self, form: Form, direction: Direction, wide: bool) -> &Panels {
         self.panels[form as usize][direction as usize][usize::from(wide)].get_or_init(|| {
-            let ByRows { width, rows } = self.by_rows(form, direction);
-            let entry = |to: usize, from: usize| rows[from * width + to / LANES].0[to % LANES];
-            Panels::new([self.num_states(); 2], TILE_ROWS << usize::from(wide), entry)
+            let (size, dense) = (self.num_states(), self.oriented(form, direction));
+            Panels::new([size; 2], TILE_ROWS << usize::from(wide), |to, from| {
+                dense[from * size + to]
+            })
         })
     }
 
     #[inline]
     pub(super) fn by_rows(&self, form: Form, direction: Direction) -> &ByRows {
         self.by_rows[form as usize][direction as usize].get_or_init(|| {
-            let width = self.num_states().div_ceil(LANES);
-            let mut rows = vec![Lanes([form.entry(0.0)[0]; LANES]); self.num_states() * width];
-            for ((i, j), &value) in self.pattern.positions().zip(&self.values) {
-                let (from, to) = if direction == Direction::Forward { (i, j) } else { (j, i) };
-                rows[from * width + to / LANES].0[to % LANES] = form.entry(value)[0];
+            let (size, width) = (self.num_states(), self.num_states().div_ceil(LANES));
+            let mut rows = vec![Lanes::ZERO; size * width];
+            for (row, dense) in
+                rows.chunks_mut(width).zip(self.oriented(form, direction).chunks(size))
+            {
+                bytemuck::cast_slice_mut(row)[..size].copy_from_slice(dense);
             }
             ByRows { width, rows }
         })

@@ -1,6 +1,7 @@
 //! The recursions. They see a model only as a source of log densities and moves.
 
 mod backward;
+mod counts;
 mod cuts;
 mod densities;
 mod forward;

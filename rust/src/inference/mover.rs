@@ -1,18 +1,16 @@
 //! One step of the chain: a row of weights times the transition matrix, or its transpose.
 
 use super::matrix::{Direction, Lists, Matrix};
-use super::pruned;
+use super::pruned::{self, LEAST_PRUNED};
 use super::weight::{Form, Weight};
 use crate::simd::*;
 
-/// Smaller matrices gain too little from skipping states.
-const LEAST_PRUNED: usize = 20;
 /// After a step with too many likely states, this many pass before the next look.
 const PRUNING_PAUSE: usize = 15;
 
 enum Layout<'a, Cell> {
-    /// A vector of entries for each origin.
-    Small(&'a [Lanes]),
+    /// The entries of a compiled size, origin after origin.
+    Small(&'a [f64]),
     Tiled(&'a Panels, &'a Matrix),
     Listed(&'a Lists),
     /// A matrix for each step.
@@ -61,7 +59,7 @@ impl<'a, Cell: Copy> Mover<'a, Cell> {
     ) -> Self {
         let layout = match matrix {
             None => Layout::Varying(varying),
-            Some(matrix) if K > 0 => Layout::Small(&matrix.by_rows(form, direction).rows[..K]),
+            Some(matrix) if K > 0 => Layout::Small(&matrix.small(form, direction)[..K * K]),
             Some(matrix) if form != Form::Wide && matrix.is_dense() => {
                 Layout::Tiled(matrix.panels(form, direction, is_wide(s)), matrix)
             }
@@ -82,12 +80,12 @@ impl<'a, Cell: Copy> Mover<'a, Cell> {
     ) {
         match self.layout {
             Layout::Small(rows) if K > 0 => {
-                let rows: &[[f64; LANES]] = bytemuck::cast_slice(&rows[..K]);
+                let rows = rows[..K * K].as_chunks::<K>().0;
                 if is_wide(s) || K <= TILE_ROWS {
-                    return tile::<S, W, K, LANES>(s, rows, 0, from, to);
+                    return tile::<S, W, K, K>(s, rows, 0, from, to);
                 }
-                tile::<S, W, 4, LANES>(s, rows, 0, from, to);
-                sized!(K - 4, [3] else 4, R => tile::<S, W, R, LANES>(s, rows, 4, from, to));
+                tile::<S, W, 4, K>(s, rows, 0, from, to);
+                sized!(K - 4, [3] else 4, R => tile::<S, W, R, K>(s, rows, 4, from, to));
             }
             Layout::Small(_) => unreachable!("only compiled sizes have this layout"),
             _ if K > 0 => unreachable!("small chains are dense"),

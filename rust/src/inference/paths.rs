@@ -93,7 +93,7 @@ impl Trace<'_> {
             cells::<W::Cell>(&self.trellis.moves, self.trellis.num_moves(self.matrix.is_none()));
         let lists = self.matrix.filter(|_| K == 0).map(|m| m.lists(W::FORM, Direction::Forward));
         let small = self.matrix.filter(|_| K > 0);
-        let small = small.map_or(&[][..], |m| &m.by_rows(W::FORM, Direction::Forward).rows);
+        let small = small.map_or(&[][..], |m| m.small(W::FORM, Direction::Forward));
         let is_full = lists.is_some_and(|lists| lists.terms.len() == size * size);
         let mut candidates = scratch::<W::Cell>(size);
         let (candidates, nothing) = (&mut candidates[..size], W::FORM.entry(0.0));
@@ -127,7 +127,7 @@ impl Trace<'_> {
             }
             if K > 0 {
                 // Choosing among a few entries is quicker than fetching one for each lane.
-                let (next, rows) = (next.load(s).to_bits(), &small[..K]);
+                let (next, rows) = (next.load(s).to_bits(), &small[..K * K]);
                 current.store(choose(
                     s,
                     size,
@@ -135,9 +135,9 @@ impl Trace<'_> {
                     candidates,
                     #[inline(always)]
                     |i| {
-                        let mut entry = splat(s, rows[i].0[0]);
+                        let mut entry = splat(s, rows[i * K]);
                         for j in 1..K {
-                            entry = next.simd_eq(j as u64).select(splat(s, rows[i].0[j]), entry);
+                            entry = next.simd_eq(j as u64).select(splat(s, rows[i * K + j]), entry);
                         }
                         W::load(s, &before[i]).times(W::from_raw(entry))
                     },

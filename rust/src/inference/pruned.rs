@@ -6,6 +6,17 @@ use super::matrix::{ByRows, Direction, Matrix};
 use super::weight::{Form, Weight};
 use crate::simd::*;
 
+/// Smaller matrices gain too little from skipping states.
+pub const LEAST_PRUNED: usize = 20;
+
+/// A weight and, as the bits of an integer, the start of its row.
+pub type Term = [f64; 2];
+
+#[inline(always)]
+pub fn term(weight: f64, start: usize) -> Term {
+    [weight, f64::from_bits(start as u64)]
+}
+
 /// Returns false, having done nothing, where a full product is quicker.
 #[inline(always)]
 pub fn try_move<S: Simd, W: Weight<S>>(
@@ -25,7 +36,7 @@ pub fn try_move<S: Simd, W: Weight<S>>(
     }
 
     let ByRows { width, rows } = matrix.by_rows(W::FORM, direction);
-    let (mut terms, mut results) = (scratch::<[f64; 2]>(size), scratch::<Lanes>(LANES * width));
+    let (mut terms, mut results) = (scratch::<Term>(size), scratch::<Lanes>(LANES * width));
     let (terms, results) = (&mut *terms, &mut *results);
     for lane in lanes_of(live) {
         let mut len = 0;
@@ -33,12 +44,12 @@ pub fn try_move<S: Simd, W: Weight<S>>(
             let mut origins = bits_at(lane, likely);
             while origins != 0 {
                 let origin = 64 * word + origins.trailing_zeros() as usize;
-                terms[len] =
-                    [W::lane(&from[origin], lane)[0], f64::from_bits((origin * width) as u64)];
+                terms[len] = term(W::lane(&from[origin], lane)[0], origin * width);
                 (origins, len) = (origins & (origins - 1), len + 1);
             }
         }
         let (mut at, out) = (0, &mut results[lane * width..][..*width]);
+        out.fill(Lanes(W::zero(s).raw().to_array()));
         while at < *width {
             let most = (width - at).min(if is_wide(s) { 8 } else { 4 });
             at += sized!(1 << most.ilog2(), [1, 2, 4] else 8, N => {
@@ -96,15 +107,18 @@ fn bits_at(bit: usize, bytes: &[u8; 64]) -> u64 {
     packed
 }
 
-/// Each term is a weight and, as the bits of an integer, the start of its row.
+/// Adds the first `N` vectors of the terms' rows to `out`.
 #[inline(always)]
-fn sum_rows<S: Simd, W: Weight<S>, const N: usize>(
+pub fn sum_rows<S: Simd, W: Weight<S>, const N: usize>(
     s: S,
-    terms: &[[f64; 2]],
+    terms: &[Term],
     rows: &[Lanes],
     out: &mut [Lanes],
 ) {
-    let mut sums = [W::zero(s); N];
+    let (mut sums, out) = ([W::zero(s); N], &mut out[..N]);
+    for i in 0..N {
+        sums[i] = W::from_raw(out[i].load(s));
+    }
     for &[weight, start] in terms {
         let row = &rows[start.to_bits() as usize..][..N];
         for i in 0..N {
@@ -112,7 +126,7 @@ fn sum_rows<S: Simd, W: Weight<S>, const N: usize>(
                 W::from_raw(row[i].load(s)).times_plus(W::constant(s, [weight, 0.0]), sums[i]);
         }
     }
-    for (out, sum) in out[..N].iter_mut().zip(sums) {
-        out.store(sum.raw());
+    for i in 0..N {
+        out[i].store(sums[i].raw());
     }
 }

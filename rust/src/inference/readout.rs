@@ -1,4 +1,4 @@
-//! Probabilities and counts, read from a trellis that the recursions have filled.
+//! Probabilities, read from a trellis that the recursions have filled.
 
 use std::ops::Range;
 
@@ -91,46 +91,6 @@ impl Trellis {
                         at += entry_stride;
                     }
                 }
-            }
-        }
-    }
-
-    /// Adds the expected number of moves along each entry of the matrix's pattern.
-    pub fn add_counts(&self, matrix: Option<&Matrix>, counts: &mut [f64]) {
-        let (size, len) = (self.num_states, self.frame.len);
-        let Some(matrix) = matrix.filter(|m| m.is_dense() && self.form == Form::Scaled) else {
-            let mut sums = zeroed::<Lanes>(counts.len());
-            self.add_pairs(matrix, 0..len, &mut sums, [0, 1]);
-            return counts.iter_mut().zip(&*sums).for_each(|(count, sum)| *count += sum.sum());
-        };
-        // The matrix is constant, so it can wait until all steps are summed.
-        let mut products = zeroed::<f64>(size * size);
-        // Rows of a power of two would crowd a few sets of the cache, so wide ones are spaced out.
-        let (run, stride) = (
-            if size > 32 { CHUNK } else { (256 / size).max(CHUNK / 2) },
-            if size < 16 { size } else { size | 1 },
-        );
-        let mut spaced =
-            [(); 2].map(|()| scratch::<Lanes>(if stride > size { run * stride } else { 0 }));
-        for steps in chunks(len, run) {
-            let mut sides = [&self.filtered, &self.gains]
-                .map(|rows| &rows[steps.start * size..steps.end * size]);
-            for (side, copy) in sides.iter_mut().zip(&mut spaced) {
-                if stride > size {
-                    copy.chunks_mut(stride)
-                        .zip(side.chunks(size))
-                        .for_each(|(to, from)| to[..size].copy_from_slice(from));
-                    *side = &copy[..steps.len() * stride];
-                } else {
-                    prefetch(side);
-                }
-            }
-            let [before, after] = sides.map(|values| Rows { values, width: stride });
-            add_gram(before, after, [size; 2], false, &mut products);
-        }
-        for (i, products) in products.chunks(size).enumerate() {
-            for entry in matrix.pattern.row(i) {
-                counts[entry] += matrix.values[entry] * products[matrix.pattern.columns[entry]];
             }
         }
     }

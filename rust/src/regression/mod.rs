@@ -1,5 +1,6 @@
 //! The regression on `[1, lags, controls]` that every emission family and logit transitions share.
 
+mod centred;
 mod chunks;
 mod coefficients;
 mod design;

@@ -6,14 +6,12 @@ use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
 use super::NO_EVIDENCE;
+use super::centred::Centred;
 use crate::linalg::{add_to, dot};
 use crate::simd::*;
 
 /// A regressor is redundant if the earlier ones leave less than this share of its variance.
 const REDUNDANT_VARIANCE: f64 = 1e-13;
-/// Up to this many columns, each tile centres and weighs its own. With narrow registers, more
-/// share a scaled copy.
-const MOST_UNSCALED: usize = 24;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Moments {
@@ -152,11 +150,7 @@ impl Moments {
             self.mean[c] = centre - origin;
             (centred.centres[c], centred.sums[c]) = (centre, self.weight * gaps[c]);
         }
-        if full > MOST_UNSCALED && !is_wide(s) {
-            centred.add_scaled(s, self);
-        } else {
-            centred.add_unscaled(s, self);
-        }
+        centred.add_products(s, full, &mut self.products);
         let sums = centred.sums;
         if self.weight > 0.0 && (heaviest.is_some() || !origins.is_empty()) {
             self.add_outer(self.weight, gaps);
@@ -234,140 +228,6 @@ impl Moments {
         };
         let shape = (rows.len() / (1 + width), 1 + width);
         Root { rows: Array2::from_shape_vec(shape, rows).expect("whole rows"), remainder }
-    }
-}
-
-/// Which products of a tile are wanted.
-const DIAGONAL: u8 = 0;
-const TRIANGLE: u8 = 1;
-const RECTANGLE: u8 = 2;
-
-/// The rows of one chunk, as differences from a centre.
-struct Centred<'a> {
-    x: Columns<'a>,
-    y: Columns<'a>,
-    centres: &'a mut [f64],
-    weights: &'a [Lanes],
-    /// Each column's weighted sum is added here.
-    sums: &'a mut [f64],
-}
-
-impl<'a> Centred<'a> {
-    #[inline(always)]
-    fn column(&self, c: usize) -> &'a [Lanes] {
-        let (len, num_x) = (self.weights.len(), self.x.offsets.len());
-        if c < num_x { self.x.get(c, len) } else { self.y.get(c - num_x, len) }
-    }
-
-    /// Covers the products with tiles that fit in the registers.
-    #[inline(always)]
-    fn add_unscaled<S: Simd>(&mut self, s: S, moments: &mut Moments) {
-        let (width, full) = (moments.mean.len(), moments.num_full_rows);
-        let (full, side) =
-            (if full + 1 == width { width } else { full }, if is_wide(s) { 4 } else { 3 });
-        for rows in chunks(full, side) {
-            let i = rows.start;
-            sized!(rows.len(), [1, 2, 3] else 4, R => if R <= side {
-                self.add_tile::<S, R, R, TRIANGLE>(s, [i, i], moments);
-                for j in (rows.end..width).step_by(side) {
-                    sized!(side.min(width - j), [1, 2, 3] else 4, C => if C <= side {
-                        self.add_tile::<S, R, C, RECTANGLE>(s, [i, j], moments)
-                    });
-                }
-            });
-        }
-        for i in (full..width).step_by(4) {
-            sized!(width - i, [1, 2, 3] else 4, R => self.add_tile::<S, R, R, DIAGONAL>(s, [i, i], moments));
-        }
-    }
-
-    /// Adds the products of `R` columns from `i` on with `C` from `j` on. A tile on the diagonal
-    /// adds its columns' sums too.
-    #[inline(always)]
-    fn add_tile<S: Simd, const R: usize, const C: usize, const SHAPE: u8>(
-        &mut self,
-        s: S,
-        [i, j]: [usize; 2],
-        moments: &mut Moments,
-    ) {
-        let (zero, weights) = (S::f64s::splat(s, 0.0), self.weights);
-        let (mut left, mut right) = ([(weights, 0.0); R], [(weights, 0.0); C]);
-        for r in 0..R {
-            left[r] = (&self.column(i + r)[..weights.len()], self.centres[i + r]);
-        }
-        for c in 0..C {
-            right[c] = match SHAPE {
-                RECTANGLE => (&self.column(j + c)[..weights.len()], self.centres[j + c]),
-                _ => left[c],
-            };
-        }
-        let is_wanted = |r: usize, c: usize| match SHAPE {
-            DIAGONAL => r == c,
-            TRIANGLE => r <= c,
-            _ => true,
-        };
-        let (mut sums, mut products) = ([zero; R], [[zero; C]; R]);
-        for t in 0..weights.len() {
-            for part in 0..LANES / S::f64s::LEN {
-                let (weight, mut values) = (weights[t].part(s, part), [zero; C]);
-                for c in 0..C {
-                    values[c] = right[c].0[t].part(s, part) - right[c].1;
-                }
-                for r in 0..R {
-                    let weighted = (left[r].0[t].part(s, part) - left[r].1) * weight;
-                    sums[r] += weighted;
-                    for c in 0..C {
-                        if is_wanted(r, c) {
-                            products[r][c] = weighted.mul_add(values[c], products[r][c]);
-                        }
-                    }
-                }
-            }
-        }
-        for r in 0..R {
-            if SHAPE != RECTANGLE {
-                self.sums[i + r] += sums[r].reduce_sum();
-            }
-            for c in 0..C {
-                if is_wanted(r, c) {
-                    let index = moments.index(i + r, j + c);
-                    moments.products[index] += products[r][c].reduce_sum();
-                }
-            }
-        }
-    }
-
-    /// Scales the rows by the roots of their weights, for a tiled product with themselves.
-    #[inline(always)]
-    fn add_scaled<S: Simd>(&mut self, s: S, moments: &mut Moments) {
-        let (len, width, full) = (self.weights.len(), moments.mean.len(), moments.num_full_rows);
-        // An odd stride spreads each column over the cache.
-        let stride = width | 1;
-        let mut buffer = scratch::<Lanes>(len * (stride + 1));
-        let (roots, scaled) = buffer.split_at_mut(len);
-        for (root, weight) in roots.iter_mut().zip(self.weights) {
-            root.store(weight.load(s).sqrt());
-        }
-        for c in 0..width {
-            let (mut sums, mut squares) = ([splat(s, 0.0); 2], [splat(s, 0.0); 2]);
-            let pairs = self.column(c).as_chunks::<2>().0.iter().zip(roots.as_chunks::<2>().0);
-            for ((values, roots), rows) in pairs.zip(scaled.chunks_exact_mut(2 * stride)) {
-                for half in 0..2 {
-                    let value = (values[half].load(s) - self.centres[c]) * roots[half].load(s);
-                    sums[half] = value.mul_add(roots[half].load(s), sums[half]);
-                    rows[half * stride + c].store(value);
-                    if c >= full {
-                        squares[half] = value.mul_add(value, squares[half]);
-                    }
-                }
-            }
-            self.sums[c] += (sums[0] + sums[1]).reduce_sum();
-            if c >= full {
-                moments.products[full * width + c - full] += (squares[0] + squares[1]).reduce_sum();
-            }
-        }
-        let rows = Rows { values: scaled, width: stride };
-        add_gram(rows, rows, [full, width], true, &mut moments.products);
     }
 }
 

@@ -13,32 +13,20 @@ pub struct Rows<'a> {
     pub width: usize,
 }
 
-/// Adds `a[i] * b[j]` to entry `(i, j)` of `out`, which has this shape.
-///
-/// With `upper`, entries below the diagonal may be left out.
-pub fn add_gram(
-    a: Rows,
-    b: Rows,
-    [num_rows, num_columns]: [usize; 2],
-    upper: bool,
-    out: &mut [f64],
-) {
+/// Adds `a[i] * b[j]` to entry `(i, j)` of the square `out`.
+pub fn add_gram(a: Rows, b: Rows, size: usize, out: &mut [f64]) {
     vectorized!(s => {
-        for columns in chunks(num_columns, COLUMNS_IN_CACHE) {
-            for rows in chunks(num_rows, TILE_ROWS) {
-                let first = if upper { rows.start.max(columns.start) } else { columns.start };
-                let (mut j, most) = (first, if is_wide(s) { 6 } else { 3 });
+        for columns in chunks(size, COLUMNS_IN_CACHE) {
+            for rows in chunks(size, TILE_ROWS) {
+                let (i, mut j, most) = (rows.start, columns.start, if is_wide(s) { 6 } else { 3 });
                 while j < columns.end {
-                    // Two tiles of middling width are quicker than a full and a narrow one.
-                    let left = columns.end - j;
-                    let width = if left < 2 * most { left.div_ceil(left.div_ceil(most)) } else { most };
-                    let out = &mut out[rows.start * num_columns + j..];
-                    sized!(rows.len(), [1, 2, 3] else 4, R => if is_wide(s) && width > 3 {
-                        sized!(width, [4, 5] else 6, C => add_tile::<_, R, C>(s, a, b, [rows.start, j], out, num_columns))
-                    } else {
-                        sized!(width, [1, 2] else 3, C => add_tile::<_, R, C>(s, a, b, [rows.start, j], out, num_columns))
-                    });
-                    j += width;
+                    let count = even_tile(columns.end - j, most);
+                    sized!(rows.len(), [1, 2, 3] else 4, R => sized!(count, [1, 2, 3, 4, 5] else 6, C => {
+                        if C <= most {
+                            add_tile::<_, R, C>(s, a, b, [i, j], &mut out[i * size + j..], size)
+                        }
+                    }));
+                    j += count;
                 }
             }
         }

@@ -15,7 +15,7 @@ pub use fearless_simd::prelude::*;
 pub use gram::{Rows, add_gram};
 pub use panels::{Columns, Output, Panels, TILE_ROWS};
 pub use scratch::{Scratch, scratch, zeroed};
-pub use transpose::transposed;
+pub use transpose::{transposed, transposed_from};
 
 pub const LANES: usize = 8;
 pub const ALL_LANES: u8 = u8::MAX;
@@ -47,6 +47,11 @@ impl Lanes {
     #[inline(always)]
     pub fn part<S: Simd>(&self, s: S, index: usize) -> S::f64s {
         S::f64s::from_slice(s, &self.0[index * S::f64s::LEN..][..S::f64s::LEN])
+    }
+
+    #[inline(always)]
+    pub fn store_part<S: Simd>(&mut self, index: usize, value: S::f64s) {
+        value.store_slice(&mut self.0[index * S::f64s::LEN..][..S::f64s::LEN]);
     }
 
     #[inline(always)]
@@ -124,6 +129,12 @@ pub fn sized_to<T: Zeroable + Clone>(buffer: &mut Vec<T>, len: usize) -> &mut [T
 /// `0..len` in consecutive ranges of at most `size`.
 pub fn chunks(len: usize, size: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
     (0..len).step_by(size).map(move |start| start..len.min(start + size))
+}
+
+/// The size of the next tile. Two of middling size are quicker than a full and a narrow one.
+#[inline(always)]
+pub fn even_tile(left: usize, most: usize) -> usize {
+    if left <= most { left } else { most.min(left.div_ceil(2)) }
 }
 
 #[inline(always)]

@@ -2,6 +2,16 @@
 
 use super::*;
 
+/// Takes the vectors from `first` on, with zeros in place of those past the end.
+#[inline(always)]
+pub fn transposed_from<S: Simd>(s: S, vectors: &[Lanes], first: usize) -> [[f64; LANES]; LANES] {
+    let mut rows = [[0.0; LANES]; LANES];
+    for i in 0..LANES {
+        rows[i] = vectors.get(first + i).unwrap_or(&Lanes::ZERO).0;
+    }
+    transposed(s, rows)
+}
+
 #[inline(always)]
 pub fn transposed<S: Simd>(s: S, rows: [[f64; LANES]; LANES]) -> [[f64; LANES]; LANES] {
     // Square blocks of the registers' own width need the fewest shuffles.

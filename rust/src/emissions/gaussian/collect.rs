@@ -80,8 +80,9 @@ impl Gaussian {
     /// Widens the ranges of `sums` to this frame, and says whether they are narrow enough.
     fn can_skip_residuals(&self, frame: &Frame, usable: &[u8], sums: &mut Sums) -> bool {
         let (_, size, num_terms) = self.coefficients.shape;
-        if num_terms == 1 {
-            return true;
+        // Short frames would not repay the second set of moments.
+        if num_terms == 1 || frame.len < CHUNK {
+            return num_terms == 1;
         }
         sums.cover(&self.coefficients.design, frame, usable);
         let span = |column: usize| sums.ranges[column][1] - sums.ranges[column][0];
