@@ -49,6 +49,15 @@ def test_storage_does_not_change_a_bit(form):
     assert_array_equal(np.asarray(obs, dtype=float), INTEGERS)
 
 
+@pytest.mark.parametrize("forms", [["fortran"], ["strided"], ["float32", "reversed", "fortran"]])
+def test_long_sequences_that_are_each_stored_in_their_own_way(forms):
+    model = zoo.MODELS["gaussian_arhmm"]()
+    clean = [np.roll(np.tile(INTEGERS, (4, 1)), shift, axis=0)[shift:] for shift in range(9)]
+    obs = [FORMS[forms[index % len(forms)]](y) for index, y in enumerate(clean)]
+    found, expected = (rhmm.forward_backward(model, y).smoothed_probs for y in (obs, clean))
+    assert_array_equal(np.concatenate(found), np.concatenate(expected))
+
+
 def interleave(sequences):
     return np.stack(sequences, axis=1).reshape(-1, *np.shape(sequences[0])[1:])
 

@@ -29,31 +29,56 @@ def test_decayed_chains_on_data_that_takes_their_unlikely_moves(seed):
 
 
 @pytest.mark.parametrize("decayed", [False, True])
-@pytest.mark.parametrize("lengths", [[60], [900, 300, 40]])
-def test_many_states_of_which_few_are_likely(decayed, lengths):
+@pytest.mark.parametrize(("size", "lengths"), [(45, [60]), (45, [900, 300, 40]), (77, [50] * 9)])
+def test_many_states_of_which_few_are_likely(decayed, size, lengths):
     rng = np.random.default_rng(0)
-    trans = decayed_chain(rng, 45) if decayed else normalized(rng.uniform(0.1, 1, (45, 45)))
-    model = zoo.levels(rng.permutation(45) * 2.5, trans)
-    assert_inference_is_exact(model, [model.sample(n, seed=n).obs for n in lengths])
+    trans = decayed_chain(rng, size) if decayed else normalized(rng.uniform(0.1, 1, (size, size)))
+    model = zoo.levels(rng.permutation(size) * 2.5, trans)
+    assert_inference_is_exact(model, [model.sample(n, seed=rng).obs for n in lengths])
+
+
+@pytest.mark.parametrize("size", range(1, 15))
+def test_every_size_of_tile(size):
+    """`size` states, and a full covariance of as many outputs."""
+    model = rhmm.GaussianARHMM(size, size, 1, seed=size)
+    assert_inference_is_exact(model, [model.sample(n, seed=n).obs for n in range(33, 42)])
+
+
+@pytest.mark.parametrize("decayed", [False, True])
+@pytest.mark.parametrize(("size", "symbols"), [(3, 5), (8, 20), (11, 400)])
+def test_symbols_that_are_looked_up_and_counted(decayed, size, symbols):
+    rng = np.random.default_rng(size)
+    trans = decayed_chain(rng, size) if decayed else normalized(rng.uniform(0.1, 1, (size, size)))
+    probs = normalized(rng.random((size, symbols)) * (rng.random((size, symbols)) < 0.8))
+    model = rhmm.HMM(np.full(size, 1 / size), trans, rhmm.CategoricalEmissions.from_probs(probs))
+    obs = [model.sample(n, seed=n).obs.astype(float) for n in range(130, 300, 10)]
+    obs[0][77] = np.nan
+    assert_inference_is_exact(model, obs)
+
+    posterior = np.concatenate(rhmm.forward_backward(model, obs).smoothed_probs)
+    counts = posterior.T @ (np.concatenate(obs).reshape(-1, 1) == np.arange(symbols))
+    fitted = rhmm.maximize(model, rhmm.expected_statistics(model, obs)).emissions
+    assert_close(np.exp(fitted.biases), normalized(counts))
 
 
 @pytest.mark.parametrize("offset", [0, 1e6])
 @pytest.mark.parametrize(("noise", "gap"), [(1, 1), (1, 40), (1e-4, 1)])
 @pytest.mark.parametrize("diagonal", [False, True])
-def test_a_wide_m_step_is_weighted_least_squares(offset, noise, gap, diagonal):
+@pytest.mark.parametrize(("width", "num_controls"), [(3, 6), (1, 2), (9, 14)])
+def test_a_wide_m_step_is_weighted_least_squares(offset, noise, gap, diagonal, width, num_controls):
     """The cases take residuals from moments or row by row, and gather rows or not."""
-    rng, size, width = np.random.default_rng(1), 5, 3
-    covariances = noise**2 * (np.ones((size, 3)) if diagonal else np.tile(np.eye(3), (size, 1, 1)))
-    weights = rng.normal(size=(size, width, 6))
+    rng, size = np.random.default_rng(1), 5
+    covariances = noise**2 * np.array([np.ones(width) if diagonal else np.eye(width)] * size)
+    weights = rng.normal(size=(size, width, num_controls))
     biases = offset + gap * rng.normal(size=(size, width))
     emissions = rhmm.GaussianEmissions(biases, covariances, control_weights=weights)
     model = rhmm.HMM(np.full(size, 0.2), 0.8 * np.eye(size) + 0.04, emissions)
-    controls = rng.normal(size=(16, 300, 6))
+    controls = rng.normal(size=(16, 300, num_controls))
     obs = model.sample(controls=controls, seed=0).obs
     fitted = rhmm.maximize(model, rhmm.expected_statistics(model, obs, controls)).emissions
 
     posterior = rhmm.forward_backward(model, obs, controls).smoothed_probs.reshape(-1, size)
-    design = np.column_stack([controls.reshape(-1, 6), np.ones(16 * 300)])
+    design = np.column_stack([controls.reshape(-1, num_controls), np.ones(16 * 300)])
     for state, root in enumerate(np.sqrt(posterior.T)[..., None]):
         targets = root * (oracle.as_rows(obs.reshape(-1, width)) - biases[state])
         solution = np.linalg.lstsq(root * design, targets, rcond=None)[0]

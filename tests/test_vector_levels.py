@@ -23,6 +23,12 @@ def wide():
     return model, [model.sample(length, seed=length).obs for length in (9001, 300, 7)], None
 
 
+def eight_states():
+    """The largest size that kernels are compiled for."""
+    model = rhmm.GaussianARHMM(8, 2, 1, seed=0)
+    return model, [model.sample(length, seed=length).obs for length in (4001, 300, 7)], None
+
+
 def underflowing():
     model = zoo.levels([0, 50, 100], zoo.RING, [1, 0, 0])
     return model, [50.0 * (np.arange(900) // 7 * 2 % 3) + zoo.noise(900)], None
@@ -35,9 +41,9 @@ def test_scalar_comes_first_and_unknown_levels_are_refused():
 
 
 @pytest.mark.parametrize("level", LEVELS[1:])
-@pytest.mark.parametrize("name", [*zoo.BUILT_IN, "wide", "underflowing"])
+@pytest.mark.parametrize("name", [*zoo.BUILT_IN, "wide", "eight_states", "underflowing"])
 def test_level_equals_scalar(name, level):
-    special = {"wide": wide, "underflowing": underflowing}
+    special = {"wide": wide, "eight_states": eight_states, "underflowing": underflowing}
     lengths = (700, 1, 2, *range(30, 47))
     data = special[name]() if name in special else zoo.several(name, lengths)
 

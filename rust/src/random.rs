@@ -1,21 +1,32 @@
 //! Random streams that are the same at any thread count.
 
-use rand::SeedableRng;
 use rand::rngs::{ChaCha8Rng, Xoshiro256PlusPlus};
+use rand::{RngExt, SeedableRng};
 
 pub type Generator = Xoshiro256PlusPlus;
 
-/// One of the independent streams that a seed names, from its `position`th 64-bit number on.
-pub fn stream_at(seed: u64, index: usize, position: usize) -> ChaCha8Rng {
-    let mut generator = ChaCha8Rng::seed_from_u64(seed);
-    generator.set_stream(index as u64);
-    generator.set_word_pos(2 * position as u128);
-    generator
+/// One of the independent streams that a seed names.
+pub fn stream(seed: u64, index: usize) -> Generator {
+    let mut keys = ChaCha8Rng::seed_from_u64(seed);
+    keys.set_stream(index as u64);
+    Generator::from_rng(&mut keys)
 }
 
-/// A quicker stream, for draws that are only ever read in order.
-pub fn stream(seed: u64, index: usize) -> Generator {
-    Generator::from_rng(&mut stream_at(seed, index, 0))
+/// Such a stream that can be read in any order, and in all lanes at once: SplitMix64.
+pub struct Numbered(u64);
+
+impl Numbered {
+    pub fn new(seed: u64, index: usize) -> Self {
+        Self(stream(seed, index).random())
+    }
+
+    #[inline(always)]
+    pub fn uniform(&self, position: usize) -> f64 {
+        let mut x = self.0.wrapping_add((position as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        x = (x ^ x >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        x = (x ^ x >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        f64::from_bits((x ^ x >> 31) >> 12 | 1f64.to_bits()) - 1.0
+    }
 }
 
 /// The position where the running sum of `weights` passes `target`. Never one of weight zero.

@@ -110,9 +110,11 @@ impl Frame {
         source: Source,
         support: impl Fn(usize) -> Support,
     ) {
-        let (table, last) = (data.table(source), self.segments.len() - 1);
-        let from: [(&Block, usize); LANES] =
-            std::array::from_fn(|lane| table.locate(self.segments[lane.min(last)].row));
+        let table = data.table(source);
+        let mut from = [table.locate(self.segments[0].row); LANES];
+        for (place, segment) in from.iter_mut().zip(&self.segments) {
+            *place = table.locate(segment.row);
+        }
         let shared = self.live[..self.len].partition_point(|&live| live == ALL_LANES);
         let at = self.offset(source, 0);
         Block::load(s, &from, shared, &mut self.values[at..], self.stride);

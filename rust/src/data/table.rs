@@ -9,7 +9,7 @@ use crate::simd::*;
 /// Scattered rows are copied in runs of this many values, so that they stay in cache for each column.
 const LOAD_RUN: usize = 512;
 /// Eight short runs at a time are more than the hardware fetches ahead by itself.
-const AHEAD: isize = 64;
+const AHEAD: isize = 256;
 
 pub trait Number: Copy + Sync {
     fn widen(self) -> f64;

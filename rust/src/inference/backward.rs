@@ -62,9 +62,7 @@ impl Trellis {
                     W::select(starting, W::zero(s), ratio).store(&mut gains[k]);
                     posterior[k].store_where(mask(s, ending), returning[k].load(s));
                 }
-                for k in 0..size {
-                    ratios[k] = gains[k];
-                }
+                ratios.copy_from_slice(gains);
             }
             mover.apply::<S, W, K>(s, t, live[t], ratios, future);
         }

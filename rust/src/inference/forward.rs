@@ -91,11 +91,12 @@ impl Trellis {
     ) -> Result<()> {
         let (size, starting) = (self.num_states, mask(s, self.frame.starting));
         let first_row = cells_mut::<W::Cell>(&mut self.filtered, size);
+        let one = W::constant(s, W::FORM.entry(1.0));
         for (cell, log) in first_row.iter_mut().zip(&self.entering[..size]) {
-            W::from_log(only(!starting, log.load(s))).store(cell);
+            let is_needed = self.frame.starting != ALL_LANES;
+            (if is_needed { W::from_log(only(!starting, log.load(s))) } else { one }).store(cell);
         }
         sized_to(&mut self.leaving, size);
-        let one = W::constant(s, W::FORM.entry(1.0));
         one.store(cell_mut(&mut carry.total));
         one.store(cell_mut(&mut carry.last_total));
         carry.error.store(Guard::first_error(s, size, inexact));
@@ -130,9 +131,7 @@ impl Trellis {
         let (densities, shifts) = (&densities[..size * STRIDE], &shifts[..STRIDE]);
 
         two_rows!(row, moved: [W::Cell; size], K);
-        for k in 0..size {
-            row[k] = first_row[k];
-        }
+        row.copy_from_slice(first_row);
         let mut guard = Guard::new(carry.error.load(s), size);
         let mut total = W::load(s, cell_mut(&mut carry.total));
         let (mut log_scale, mut possible_steps) =
@@ -197,8 +196,8 @@ impl Trellis {
             }
         }
 
-        for k in 0..if keep == Keep::Nothing { size } else { 0 } {
-            first_row[k] = row[k];
+        if keep == Keep::Nothing {
+            first_row.copy_from_slice(row);
         }
         total.store(cell_mut(&mut carry.total));
         carry.log_scale.store(log_scale);

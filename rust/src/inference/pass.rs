@@ -63,16 +63,24 @@ pub fn run<P: Pass>(
     pass: &P,
     scores: Option<Sink>,
 ) -> Result<(Totals, P::Sum)> {
-    if pass.needs_exact_ends() {
-        return run_with(chain, data, pass, scores, Rigor::ExactEnds);
+    let recursion = pass.recursion();
+    let rigor = if pass.needs_exact_ends() {
+        Rigor::ExactEnds
+    } else if recursion.is_viterbi() || chain.matrix().is_some_and(|matrix| matrix.mixes()) {
+        Rigor::ExactCuts
+    } else {
+        Rigor::Lenient
+    };
+    let mut sizes = cutting(chain, data, recursion, rigor)?;
+    match run_with(chain, data, pass, scores, rigor, sizes) {
+        Err(Error::TooLenient) => {}
+        outcome => return outcome,
     }
-    if !pass.recursion().is_viterbi() && !chain.matrix().is_some_and(|matrix| matrix.mixes()) {
-        match run_with(chain, data, pass, scores, Rigor::Lenient) {
-            Err(Error::TooLenient) => {}
-            outcome => return outcome,
-        }
+    // A chain that does not forget by lenient standards will not by exact ones.
+    if let (_, Cutting::Guessed(_)) = sizes {
+        sizes = cutting(chain, data, recursion, Rigor::ExactCuts)?;
     }
-    run_with(chain, data, pass, scores, Rigor::ExactCuts)
+    run_with(chain, data, pass, scores, Rigor::ExactCuts, sizes)
 }
 
 fn run_with<P: Pass>(
@@ -81,9 +89,9 @@ fn run_with<P: Pass>(
     pass: &P,
     scores: Option<Sink>,
     rigor: Rigor,
+    (max_len, cutting): (usize, Cutting),
 ) -> Result<(Totals, P::Sum)> {
     let recursion = pass.recursion();
-    let (max_len, cutting) = cutting(chain, data, recursion, rigor)?;
     let plan = Plan::new(data, max_len, step_cost(chain, recursion), pass.sum_len());
     let (mut storage, mut piece_scores) = (Vec::new(), vec![0.0; plan.pieces.len()]);
     let cuts = Cuts::new(chain, data, recursion, rigor, &plan, &mut storage);

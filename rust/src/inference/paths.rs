@@ -1,13 +1,11 @@
 //! State paths traced back through the filtered weights: the best one, or draws from the posterior.
 
-use rand::RngExt;
-
 use super::Trellis;
 use super::matrix::{Direction, Matrix};
 use super::mover::with_compiled_size;
 use super::weight::*;
 use crate::data::{Frame, Sink};
-use crate::random;
+use crate::random::Numbered;
 use crate::simd::*;
 
 #[derive(Clone, Copy)]
@@ -49,11 +47,15 @@ impl Trellis {
             };
             if let Some(seed) = paths.seed {
                 draw_uniforms(&self.frame, seed, path, trace.uniforms);
-                with_probability!(self.form, W => vectorized!(s => trace.run::<_, W<_>, 0>(s)));
-            } else {
-                with_compiled_size!(matrix, K => {
-                    vectorized!(s => trace.run::<_, Best<_>, K>(s))
-                });
+            }
+            match self.form {
+                Form::Scaled => {
+                    with_compiled_size!(matrix, K => vectorized!(s => trace.run::<_, Scaled<_>, K>(s)))
+                }
+                Form::Best => {
+                    with_compiled_size!(matrix, K => vectorized!(s => trace.run::<_, Best<_>, K>(s)))
+                }
+                Form::Wide => vectorized!(s => trace.run::<_, Wide<_>, 0>(s)),
             }
             self.returning[path] = Lanes(states[0].0.map(|state| state.to_bits() as f64));
             if write {
@@ -65,12 +67,13 @@ impl Trellis {
 
 /// Each row has its own number, so a path does not depend on where the data is cut.
 fn draw_uniforms(frame: &Frame, seed: u64, path: usize, uniforms: &mut [Lanes]) {
-    for (lane, segment) in frame.segments.iter().enumerate() {
-        let mut generator = random::stream_at(seed, path, segment.row);
-        uniforms[..=segment.len]
-            .iter_mut()
-            .for_each(|uniform| uniform.0[lane] = generator.random());
-    }
+    let (numbers, mut rows) = (Numbered::new(seed, path), [0; LANES]);
+    rows.iter_mut().zip(&frame.segments).for_each(|(row, segment)| *row = segment.row);
+    vectorized!(_s => for (t, uniforms) in uniforms.iter_mut().enumerate() {
+        for lane in 0..LANES {
+            uniforms.0[lane] = numbers.uniform(rows[lane] + t);
+        }
+    });
 }
 
 /// Entry `t + 1` of `uniforms` and `states` belongs to step `t`.
@@ -121,9 +124,7 @@ impl Trace<'_> {
             let (before, uniform) = (&filtered[t * size..][..size], self.uniforms[t].load(s));
             let next = current;
             if K == 0 {
-                prefetch(bytemuck::cast_slice::<_, Lanes>(
-                    &filtered[t.saturating_sub(4) * size..][..size],
-                ));
+                prefetch(&filtered[t.saturating_sub(4) * size..][..size]);
             }
             if K > 0 {
                 // Choosing among a few entries is quicker than fetching one for each lane.

@@ -23,6 +23,8 @@ impl Trellis {
         let is_plain = self.form == Form::Scaled
             && steps.start >= frame.complete_from.max(usize::from(frame.starting != 0))
             && live == frame.live[steps.end]
+            // Idle lanes would get the densities of a placeholder, which could alarm a guard.
+            && (live == ALL_LANES || chain.matrix().is_some_and(|matrix| matrix.mixes()))
             && !frame.has_gaps.contains(&true)
             && [Source::Known, Source::Densities].iter().all(|&own| data.table(own).width() == 0);
         if is_plain && chain.relative_densities(frame, steps.clone(), densities, shifts) {
@@ -65,32 +67,55 @@ impl Trellis {
                     }
                 }
             }
-            for column in densities.chunks_mut(STRIDE).take(if form == Form::Best { 0 } else { size }) {
-                let done = if is_wide(s) { relate_column::<_, 8>(s, column, &shifts[..len], form) } else { 0 };
-                relate_column::<_, STEP_TILE>(s, &mut column[done..], &shifts[done..len], form);
+            if form == Form::Best {
+                return;
+            }
+            let (whole, densities) = (steps.len() / STEP_TILE * STEP_TILE, &mut densities[..size * STRIDE]);
+            for column in densities.chunks_mut(STRIDE) {
+                let done = if is_wide(s) { relate_steps::<_, 8>(s, column, &shifts[..whole], form) } else { 0 };
+                relate_steps::<_, STEP_TILE>(s, &mut column[done..], &shifts[done..whole], form);
+            }
+            // Short sequences would waste much on padding, so the last steps go by tiles of states.
+            for t in whole..steps.len() {
+                for columns in densities.chunks_mut(STEP_TILE * STRIDE) {
+                    let mut logs = [splat(s, 0.0); STEP_TILE];
+                    for i in 0..STEP_TILE {
+                        logs[i] = columns.get(i * STRIDE + t).unwrap_or(&shifts[t]).load(s) - shifts[t].load(s);
+                    }
+                    let values = in_form(logs, form);
+                    for i in 0..STEP_TILE {
+                        if let Some(density) = columns.get_mut(i * STRIDE + t) {
+                            density.store(values[i]);
+                        }
+                    }
+                }
             }
         });
     }
 }
 
+#[inline(always)]
+fn in_form<S: Simd, const N: usize>(logs: [Vector<S>; N], form: Form) -> [Vector<S>; N] {
+    if form == Form::Scaled { math::exp_each_above(logs, NEGLIGIBLE.ln()) } else { logs }
+}
+
 /// Takes `T` steps at once, and returns how many are done.
 #[inline(always)]
-fn relate_column<S: Simd, const T: usize>(
+fn relate_steps<S: Simd, const T: usize>(
     s: S,
     column: &mut [Lanes],
     shifts: &[Lanes],
     form: Form,
 ) -> usize {
-    for (logs, shifts) in column.as_chunks_mut::<T>().0.iter_mut().zip(shifts.as_chunks::<T>().0) {
-        let mut values = [splat(s, 0.0); T];
+    for (column, shifts) in column.as_chunks_mut::<T>().0.iter_mut().zip(shifts.as_chunks::<T>().0)
+    {
+        let mut logs = [splat(s, 0.0); T];
         for i in 0..T {
-            values[i] = logs[i].load(s) - shifts[i].load(s);
+            logs[i] = column[i].load(s) - shifts[i].load(s);
         }
-        if form == Form::Scaled {
-            values = math::exp_each_above(values, NEGLIGIBLE.ln());
-        }
+        let values = in_form(logs, form);
         for i in 0..T {
-            logs[i].store(values[i]);
+            column[i].store(values[i]);
         }
     }
     shifts.len() / T * T

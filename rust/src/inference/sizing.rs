@@ -78,7 +78,8 @@ pub fn cutting(
         return Ok(if longest_len <= limit {
             (limit, Cutting::Needless)
         } else {
-            (cached.min(limit), Cutting::InOrder)
+            // Once the messages are known, short pieces fill all lanes for the pass that counts.
+            (cached.min(even_share(2).max(SHORTEST_PIECE)).min(limit), Cutting::InOrder)
         });
     };
     // Other places will be slower to forget than the few that were tried.

@@ -2,11 +2,11 @@
 
 use std::cell::Cell;
 
-use super::Chain;
 use super::forward::Keep;
-use super::guard::Rigor;
+use super::guard::{LOG_IGNORED, Rigor};
 use super::paths::Paths;
 use super::weight::Form;
+use super::{Chain, Matrix};
 use crate::data::{Data, Frame, Segment, Source};
 use crate::error::{Error, Result};
 use crate::simd::*;
@@ -134,13 +134,24 @@ impl Trellis {
             .frame
             .lanes_where(|segment| rigor == Rigor::Lenient && segment.cut_before.is_some());
         self.form = if recursion.is_viterbi() { Form::Best } else { Form::Scaled };
-        if self.forward(chain, data, recursion.keep(), inexact)? {
-            let mut lanes = self.frame.segments.iter().zip(self.dropped.0);
-            if lanes
-                .all(|(segment, dropped)| dropped <= rigor.allowance(segment.cut_after.is_some()))
-            {
-                return Ok(());
-            }
+        let allowance = |segment: &Segment| rigor.allowance(segment.cut_after.is_some());
+        // A law that enters with tiny entries will most likely leave with some.
+        let is_hopeless = |(lane, segment): (usize, &Segment)| {
+            let entering = &self.entering[..self.num_states];
+            allowance(segment) == 0.0
+                && entering.iter().any(|logs| logs.0[lane] < 2.0 * LOG_IGNORED)
+        };
+        let is_guarded = self.form == Form::Scaled && !chain.matrix().is_some_and(Matrix::mixes);
+        if !(is_guarded && self.frame.segments.iter().enumerate().any(is_hopeless))
+            && self.forward(chain, data, recursion.keep(), inexact)?
+            && self
+                .frame
+                .segments
+                .iter()
+                .zip(self.dropped.0)
+                .all(|(own, mass)| mass <= allowance(own))
+        {
+            return Ok(());
         }
         if inexact != 0 {
             return Err(Error::TooLenient);

@@ -2,7 +2,6 @@
 
 use std::f64::consts::SQRT_2;
 
-use rand::RngExt;
 use statrs::function::erf::erfc_inv;
 
 use super::Model;
@@ -10,7 +9,7 @@ use crate::data::{Data, Frame, Sink, Source};
 use crate::emissions::Emissions;
 use crate::error::Result;
 use crate::inference::{Chain, for_each_frame};
-use crate::random;
+use crate::random::Numbered;
 
 impl Model {
     /// The data's weights are the mixture. Results are NaN where a row lacks what they need.
@@ -29,12 +28,10 @@ impl Model {
             || (),
             |frame, ()| {
                 for (index, part) in self.parts.iter().enumerate() {
-                    (0..frame.segments.len()).for_each(|lane| {
-                        let position =
-                            frame.segments[lane].row * part.coefficients().design.outputs.len();
-                        let generator = random::stream_at(seed, index, position);
-                        self.predict_lane(&**part, frame, lane, generator, means, residuals);
-                    });
+                    let numbers = Numbered::new(seed, index);
+                    for lane in 0..frame.segments.len() {
+                        self.predict_lane(&**part, frame, lane, &numbers, means, residuals);
+                    }
                 }
                 Ok(())
             },
@@ -47,7 +44,7 @@ impl Model {
         part: &dyn Emissions,
         frame: &Frame,
         lane: usize,
-        mut generator: impl RngExt,
+        numbers: &Numbered,
         means: Sink,
         residuals: Option<Sink>,
     ) {
@@ -89,7 +86,9 @@ impl Model {
             for (column, &[mean, mut below, mut above]) in design.outputs.clone().zip(&mixed) {
                 means.set(segment.row + t, column, mean);
                 if part.support().is_discrete() {
-                    let (mass, share) = ((1.0 - below - above).max(0.0), generator.random::<f64>());
+                    let mass = (1.0 - below - above).max(0.0);
+                    let share =
+                        numbers.uniform((segment.row + t) * size + column - design.outputs.start);
                     (below, above) = (below + share * mass, above + (1.0 - share) * mass);
                 }
                 residuals

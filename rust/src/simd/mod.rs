@@ -143,11 +143,11 @@ pub fn gather<S: Simd>(s: S, value: impl Fn(usize) -> f64) -> Vector<S> {
     Vector::load_array(s, lanes)
 }
 
-/// Asks for these values to be brought into the cache.
+/// Asks for these vectors to be brought into the cache.
 #[inline(always)]
-pub fn prefetch<T>(values: &[T]) {
-    for line in values.chunks(size_of::<Lanes>() / size_of::<T>()) {
-        prefetch_at(line.as_ptr());
+pub fn prefetch<T: Pod>(cells: &[T]) {
+    for line in bytemuck::cast_slice::<T, Lanes>(cells) {
+        prefetch_at(line);
     }
 }
 
