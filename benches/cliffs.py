@@ -4,7 +4,7 @@ import compileall
 import re
 import subprocess
 import sys
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -108,16 +108,20 @@ def threads():
 
 def sparsity():
     """The speed of 1,000 states with 3 non-zeros a row over that of the same with no zeros."""
-    workload, trans = Workload(1000, 1, 8, 250, spread=64), band(1000, 3)
+    trans = band(1000, 3)
 
-    def times(matrix):
-        model = rhmm.HMM(workload.model.init, matrix, workload.model.emissions)
-        obs = rhmm.HMM(model.init, trans, model.emissions).sample(250, num_samples=8, seed=0).obs
-        return quick_times(operations(model, obs))
+    def measure(sequences, length, form):
+        base = Workload(1000, 1, 1, 1, spread=64).model
+        sparse, dense = (
+            rhmm.HMM(base.init, matrix, base.emissions)
+            for matrix in (form(trans), 0.99 * trans + 0.01 / 1000)
+        )
+        obs = sparse.sample(length, num_samples=sequences, seed=0).obs
+        return ratios(*(quick_times(operations(model, obs)) for model in (dense, sparse)))
 
-    dense = cache(lambda: times(0.99 * trans + 0.01 / 1000))
-    yield "dense with zeros", lambda: ratios(dense(), times(trans))
-    yield "SciPy sparse", lambda: ratios(dense(), times(csr_array(trans)))
+    yield "32 x 200, SciPy sparse", partial(measure, 32, 200, csr_array)
+    for sequences, length in ((32, 200), (8, 250), (1, 4000)):
+        yield f"{sequences} x {length:,}, with zeros", partial(measure, sequences, length, np.array)
 
 
 def python_emissions():

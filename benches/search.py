@@ -1,5 +1,6 @@
 """How often `rhmm.fit` finds the best optimum, and what its search costs."""
 
+import time
 from functools import partial
 
 import numpy as np
@@ -54,14 +55,22 @@ def recovery():
 
 
 def cost():
-    """A whole `fit` on a million rows, in seconds and in EM iterations over the full data."""
+    """A whole `fit` on a million rows, in seconds and in EM iterations over the full data.
+    The search is all that comes before the second iteration of the last run."""
 
     def measure(workload):
         iteration = time_iteration(workload.calls)
         keywords = {"num_states": workload.states, "num_lags": workload.lags}
+        marks = [time.perf_counter()]
+        keywords["callback"] = lambda *_: marks.append(time.perf_counter())
         seconds, found = timed(partial(fit, workload.obs, **keywords))
         shortfall = rhmm.log_likelihood(workload.model, workload.obs) - found.log_likelihood
-        return {"Seconds": seconds, "Iterations": seconds / iteration, "Below the truth": shortfall}
+        return {
+            "Seconds": seconds,
+            "Search, iterations": (marks[1] - marks[0]) / iteration,
+            "Whole fit, iterations": seconds / iteration,
+            "Below the truth": shortfall,
+        }
 
     for states, outputs, sequences in ((3, 1, 1), (5, 2, 1), (20, 4, 100)):
         workload = Workload(states, outputs, sequences, 1_000_000 // sequences, lags=1)

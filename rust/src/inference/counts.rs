@@ -50,7 +50,7 @@ impl Trellis {
         let size = self.num_states;
         let run = if size > 32 { CHUNK } else { (256 / size).max(CHUNK / 2) };
         // Rows of a power of two would crowd a few sets of the cache, so wide ones are spaced out.
-        let stride = if size < 16 { size } else { size | 1 };
+        let stride = size + usize::from(size > 16 && size.is_multiple_of(16));
         let mut spaced =
             [(); 2].map(|()| scratch::<Lanes>(if stride > size { run * stride } else { 0 }));
         for steps in chunks(self.frame.len, run) {

@@ -30,8 +30,10 @@ pub fn try_move<S: Simd, W: Weight<S>>(
     let size = from.len();
     let mut likely = zeroed::<u8>(size.next_multiple_of(64));
     let count = find_likely::<S, W>(s, matrix, live, from, &mut likely);
-    // In eighths of the cost of a full product's row, which max-plus doubles.
-    if 3 * count + 96 > size * if W::FORM == Form::Best { 14 } else { 7 } {
+    // Roughly in cycles. Max-plus has no fused instruction.
+    let registers = LANES / S::f64s::LEN;
+    let by_lanes = 110 * live.count_ones() as usize + 8 * size + count * (6 + registers * size / 5);
+    if by_lanes > registers * size * size * if W::FORM == Form::Best { 10 } else { 6 } / 10 {
         return false;
     }
 
