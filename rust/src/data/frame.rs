@@ -62,10 +62,11 @@ impl Frame {
                 Source::Densities => Support::LogDensity,
                 _ => Support::Real,
             };
-            vectorized!(s => {
+            vectorized!(|s| {
                 self.copy(s, data, source, support);
                 for column in 0..data.table(source).width() {
-                    self.check(s, source, column, support(column)).map_err(|row| first_refusal(data, source, row, support))?;
+                    self.check(s, source, column, support(column))
+                        .map_err(|row| first_refusal(data, source, row, support))?;
                 }
                 Ok::<_, Error>(())
             })?;

@@ -56,7 +56,7 @@ impl<'a> Sink<'a> {
             let own = &self.cells[segment.row * self.width..][..segment.len * self.width];
             *cells = &own[own.len().min(first * self.width)..];
         }
-        vectorized!(s => {
+        vectorized!(|s| {
             for (index, block) in rows.chunks(LANES).enumerate() {
                 let (at, runs) = (index * LANES, transposed_from(s, block, 0));
                 for lane in 0..LANES {
@@ -64,7 +64,9 @@ impl<'a> Sink<'a> {
                     if block.len() == LANES && cells.len() >= LANES {
                         // SAFETY: atomics may be written through a shared borrow, and no other
                         // thread touches a segment's rows while it is being visited.
-                        unsafe { cells.as_ptr().cast::<[f64; LANES]>().cast_mut().write(runs[lane]) };
+                        unsafe {
+                            cells.as_ptr().cast::<[f64; LANES]>().cast_mut().write(runs[lane])
+                        };
                         continue;
                     }
                     for (cell, value) in cells.iter().zip(block) {

@@ -6,7 +6,7 @@ use ndarray::ArrayView2;
 
 use crate::simd::*;
 
-/// Scattered rows are copied in runs of this many values, so that they stay in cache for each column.
+/// Scattered rows are copied in runs of this many values, which stay in cache for each column.
 const LOAD_RUN: usize = 512;
 /// Eight short runs at a time are more than the hardware fetches ahead by itself.
 const AHEAD: isize = 256;
@@ -73,8 +73,8 @@ impl<'a, T: Number> Strided<'a, T> {
         }
     }
 
-    /// Copies `len` rows to columns that are `stride` apart. Each lane has a matrix with the strides
-    /// and the width of this one, and a first row.
+    /// Copies `len` rows to columns that are `stride` apart. Each lane has a first row, and a
+    /// matrix with the strides and the width of this one.
     #[inline(always)]
     fn load<S: Simd>(
         &self,
@@ -143,7 +143,7 @@ pub enum Block<'a> {
 
 /// Runs `body` on the matrix inside a block.
 macro_rules! typed {
-    ($block:expr, $matrix:ident => $body:expr) => {
+    ($block:expr, |$matrix:ident| $body:expr) => {
         match $block {
             Block::F64($matrix) => $body,
             Block::F32($matrix) => $body,
@@ -170,7 +170,7 @@ impl<'a> Table<'a> {
     pub fn new(blocks: impl IntoIterator<Item = Block<'a>>) -> Self {
         let (mut table, mut num_rows) = (Self::default(), 0);
         for block in blocks {
-            let [rows, width] = typed!(block, matrix => matrix.shape);
+            let [rows, width] = typed!(block, |matrix| matrix.shape);
             table.blocks.push((num_rows, block));
             table.width = width;
             num_rows += rows;
@@ -197,14 +197,17 @@ impl<'a> Table<'a> {
     pub fn read_row(&self, row: usize, out: &mut [f64]) {
         if !out.is_empty() {
             let (block, row) = self.locate(row);
-            typed!(block, matrix => out.iter_mut().enumerate().for_each(|(column, value)| *value = matrix.get(row, column)));
+            typed!(block, |matrix| out
+                .iter_mut()
+                .enumerate()
+                .for_each(|(column, value)| *value = matrix.get(row, column)));
         }
     }
 
     #[inline]
     pub fn get(&self, row: usize, column: usize) -> f64 {
         let (block, row) = self.locate(row);
-        typed!(block, matrix => matrix.get(row, column))
+        typed!(block, |matrix| matrix.get(row, column))
     }
 }
 
@@ -212,7 +215,7 @@ impl Block<'_> {
     /// Copies `column` from `row` on into one lane of `out`.
     #[inline(always)]
     pub(super) fn load_lane(&self, row: usize, column: usize, lane: usize, out: &mut [Lanes]) {
-        typed!(self, matrix => {
+        typed!(self, |matrix| {
             let read = matrix.reader(row, out.len(), column);
             for i in 0..out.len() {
                 out[i].0[lane % LANES] = read(i);
@@ -247,7 +250,7 @@ impl Block<'_> {
         }
         load_if_alike!(F64, F32, I64);
         for (lane, &(block, row)) in from.iter().enumerate() {
-            for column in 0..typed!(block, matrix => matrix.shape[1]) {
+            for column in 0..typed!(block, |matrix| matrix.shape[1]) {
                 block.load_lane(row, column, lane, &mut out[column * stride..][..len]);
             }
         }

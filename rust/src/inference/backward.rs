@@ -10,10 +10,10 @@ impl Trellis {
     /// The lanes in `given` have the posterior of their last step in `returning`.
     pub(super) fn backward(&mut self, matrix: Option<&Matrix>, given: u8) {
         if self.form == Form::Wide {
-            return vectorized!(s => self.backward_as::<_, Wide<_>, 0>(s, matrix, given));
+            return vectorized!(|s| self.backward_as::<_, Wide<_>, 0>(s, matrix, given));
         }
-        with_compiled_size!(matrix, K => {
-            vectorized!(s => self.backward_as::<_, Scaled<_>, K>(s, matrix, given))
+        with_compiled_size!(matrix, |K| {
+            vectorized!(|s| self.backward_as::<_, Scaled<_>, K>(s, matrix, given))
         });
     }
 

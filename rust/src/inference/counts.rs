@@ -74,12 +74,13 @@ impl Trellis {
         let (mut terms, mut ends) = (scratch::<Term>(size * NUM_ROWS), scratch::<usize>(size));
         let mut rows = scratch::<[Lanes; SPARSE_BLOCK]>(NUM_ROWS);
         let (terms, ends, rows) = (&mut *terms, &mut *ends, &mut *rows);
-        vectorized!(s => for steps in chunks(self.frame.len, SPARSE_RUN) {
+        vectorized!(|s| for steps in chunks(self.frame.len, SPARSE_RUN) {
             let mut len = 0;
             for (origin, end) in ends.iter_mut().enumerate() {
                 for (i, t) in steps.clone().enumerate() {
                     let weights = &self.filtered[t * size + origin];
-                    let lanes = weights.load(s).simd_gt(0.0).to_bitmask() as u8 & self.frame.live[t];
+                    let lanes =
+                        weights.load(s).simd_gt(0.0).to_bitmask() as u8 & self.frame.live[t];
                     for lane in lanes_of(lanes) {
                         terms[len] = term(weights.0[lane], (i * LANES + lane) * SPARSE_BLOCK);
                         len += 1;

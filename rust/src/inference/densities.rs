@@ -22,7 +22,7 @@ pub fn log_densities(
         chain.log_densities(frame, steps.clone(), out, evidence);
     }
     if data.table(Source::Known).width() > 0 {
-        vectorized!(s => {
+        vectorized!(|s| {
             for (i, known) in frame.column(Source::Known, 0, steps.clone()).iter().enumerate() {
                 let pinned = known.load(s).simd_ge(0.0) & mask(s, frame.live[steps.start + i]);
                 for state in 0..chain.num_states() {

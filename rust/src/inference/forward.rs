@@ -52,7 +52,9 @@ impl Trellis {
         inexact: u8,
     ) -> Result<bool> {
         let (size, matrix, mut carry) = (self.num_states, chain.matrix(), Carry::default());
-        with_weight!(self.form, W => vectorized!(s => self.begin::<_, W<_>>(s, chain, inexact, &mut carry)))?;
+        with_weight!(self.form, |W| vectorized!(
+            |s| self.begin::<_, W<_>>(s, chain, inexact, &mut carry)
+        ))?;
         let mut buffer = scratch::<Lanes>((size + 1) * STRIDE);
         let (shifts, densities) = buffer.split_at_mut(STRIDE);
         for steps in
@@ -62,22 +64,24 @@ impl Trellis {
             let chunk = Chunk { steps, densities, shifts };
             macro_rules! advance {
                 ($weight:ident, $size:expr, $guarded:literal) => {
-                    vectorized!(s => self.advance::<_, $weight<_>, $size, $guarded>(s, matrix, chunk, keep, &mut carry))
+                    vectorized!(|s| self.advance::<_, $weight<_>, $size, $guarded>(
+                        s, matrix, chunk, keep, &mut carry
+                    ))
                 };
             }
             let is_exact = match self.form {
                 Form::Scaled if matrix.is_some_and(Matrix::mixes) => {
-                    with_compiled_size!(matrix, K => advance!(Scaled, K, false))
+                    with_compiled_size!(matrix, |K| advance!(Scaled, K, false))
                 }
                 Form::Scaled => advance!(Scaled, 0, true),
-                Form::Best => with_compiled_size!(matrix, K => advance!(Best, K, false)),
+                Form::Best => with_compiled_size!(matrix, |K| advance!(Best, K, false)),
                 Form::Wide => advance!(Wide, 0, false),
             };
             if !is_exact {
                 return Ok(false);
             }
         }
-        with_weight!(self.form, W => vectorized!(s => self.finish::<_, W<_>>(s, &carry)));
+        with_weight!(self.form, |W| vectorized!(|s| self.finish::<_, W<_>>(s, &carry)));
         Ok(true)
     }
 

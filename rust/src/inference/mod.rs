@@ -60,7 +60,7 @@ pub trait Chain: Sync {
         evidence: &mut [u8],
     );
     /// For rows with nothing missing: `Scaled` densities over each row's highest, whose log goes to
-    /// `shifts`. Returns false, having done nothing, unless that is quicker than going by their logs.
+    /// `shifts`. Returns false, having done nothing, unless that is quicker than by logs.
     fn relative_densities(
         &self,
         frame: &Frame,

@@ -25,8 +25,10 @@ pub struct Mover<'a, Cell> {
 
 /// Runs `body` with `name` as the chain's size, if kernels are compiled for it, and else as 0.
 macro_rules! with_compiled_size {
-    ($matrix:expr, $name:ident => $body:expr) => {
-        sized!($matrix.map_or(0, |matrix| matrix.num_states()), [2, 3, 4, 5, 6, 7, 8] else 0, $name => $body)
+    ($matrix:expr, |$name:ident| $body:expr) => {
+        sized!($matrix.map_or(0, |matrix| matrix.num_states()), [2, 3, 4, 5, 6, 7, 8], 0, |$name| {
+            $body
+        })
     };
 }
 pub(super) use with_compiled_size;
@@ -85,7 +87,7 @@ impl<'a, Cell: Copy> Mover<'a, Cell> {
                     return tile::<S, W, K, K>(s, rows, 0, from, to);
                 }
                 tile::<S, W, 4, K>(s, rows, 0, from, to);
-                sized!(K - 4, [3] else 4, R => tile::<S, W, R, K>(s, rows, 4, from, to));
+                sized!(K - 4, [3], 4, |R| tile::<S, W, R, K>(s, rows, 4, from, to));
             }
             Layout::Small(_) => unreachable!("only compiled sizes have this layout"),
             _ if K > 0 => unreachable!("small chains are dense"),
@@ -114,9 +116,9 @@ impl<'a, Cell: Copy> Mover<'a, Cell> {
                         };
                     }
                     if is_wide(s) && rows > TILE_ROWS {
-                        sized!(rows, [7, 8, 9, 10, 11] else 12, R => run!(R));
+                        sized!(rows, [7, 8, 9, 10, 11], 12, |R| run!(R));
                     } else {
-                        sized!(rows, [1, 2, 3, 4, 5] else 6, R => run!(R));
+                        sized!(rows, [1, 2, 3, 4, 5], 6, |R| run!(R));
                     }
                 }
             }

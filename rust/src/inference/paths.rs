@@ -50,12 +50,15 @@ impl Trellis {
             }
             match self.form {
                 Form::Scaled => {
-                    with_compiled_size!(matrix, K => vectorized!(s => trace.run::<_, Scaled<_>, K>(s)))
+                    with_compiled_size!(
+                        matrix,
+                        |K| vectorized!(|s| trace.run::<_, Scaled<_>, K>(s))
+                    )
                 }
                 Form::Best => {
-                    with_compiled_size!(matrix, K => vectorized!(s => trace.run::<_, Best<_>, K>(s)))
+                    with_compiled_size!(matrix, |K| vectorized!(|s| trace.run::<_, Best<_>, K>(s)))
                 }
-                Form::Wide => vectorized!(s => trace.run::<_, Wide<_>, 0>(s)),
+                Form::Wide => vectorized!(|s| trace.run::<_, Wide<_>, 0>(s)),
             }
             self.returning[path] = Lanes(states[0].0.map(|state| state.to_bits() as f64));
             if write {
@@ -69,7 +72,7 @@ impl Trellis {
 fn draw_uniforms(frame: &Frame, seed: u64, path: usize, uniforms: &mut [Lanes]) {
     let (numbers, mut rows) = (Numbered::new(seed, path), [0; LANES]);
     rows.iter_mut().zip(&frame.segments).for_each(|(row, segment)| *row = segment.row);
-    vectorized!(_s => for (t, uniforms) in uniforms.iter_mut().enumerate() {
+    vectorized!(|_s| for (t, uniforms) in uniforms.iter_mut().enumerate() {
         for lane in 0..LANES {
             uniforms.0[lane] = numbers.uniform(rows[lane] + t);
         }

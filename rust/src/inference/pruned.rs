@@ -1,4 +1,4 @@
-//! A move that takes the lanes one at a time, with states in the vectors, and skips unlikely origins.
+//! A move that takes the lanes one at a time, with states in vectors, and skips unlikely origins.
 //!
 //! That pays where the data picks out a few of many states, or where most lanes are empty.
 
@@ -54,7 +54,7 @@ pub fn try_move<S: Simd, W: Weight<S>>(
         out.fill(Lanes(W::zero(s).raw().to_array()));
         while at < *width {
             let most = (width - at).min(if is_wide(s) { 8 } else { 4 });
-            at += sized!(1 << most.ilog2(), [1, 2, 4] else 8, N => {
+            at += sized!(1 << most.ilog2(), [1, 2, 4], 8, |N| {
                 sum_rows::<S, W, N>(s, &terms[..len], &rows[at..], &mut out[at..]);
                 N
             });

@@ -19,7 +19,7 @@ impl Trellis {
         log_densities: &mut [Lanes],
     ) {
         let size = self.num_states;
-        with_probability!(self.form, W => vectorized!(s => {
+        with_probability!(self.form, |W| vectorized!(|s| {
             let rows = cells(&self.filtered, (self.frame.len + 1) * size);
             let moves = cells(&self.moves, self.num_moves(matrix.is_none()));
             let mut mover = Mover::new::<_, 0>(s, matrix, moves, self.form, Direction::Forward);
@@ -56,7 +56,7 @@ impl Trellis {
         out: &mut [Lanes],
         [step_stride, entry_stride]: [usize; 2],
     ) {
-        with_probability!(self.form, W => vectorized!(s => {
+        with_probability!(self.form, |W| vectorized!(|s| {
             self.add_pairs_as::<_, W<_>>(s, matrix, steps, out, step_stride, entry_stride)
         }));
     }

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::simd::*;
 
 impl Trellis {
-    /// Fills `densities` with what `from_relative` takes, and `shifts` with the logs that they lack.
+    /// Fills `densities` with what `from_relative` takes, and `shifts` with the logs left out.
     pub(super) fn find_densities(
         &mut self,
         chain: &dyn Chain,
@@ -38,59 +38,73 @@ impl Trellis {
 
     /// Makes log densities relative, and notes those of each last step.
     fn relate(&mut self, steps: Range<usize>, densities: &mut [Lanes], shifts: &mut [Lanes]) {
-        let (frame, size, len) =
-            (&self.frame, self.num_states, steps.len().next_multiple_of(STEP_TILE));
-        let (form, leaving) = (self.form, &mut self.leaving[..size]);
-        vectorized!(s => {
+        let (frame, size, form) = (&self.frame, self.num_states, self.form);
+        let densities = &mut densities[..size * STRIDE];
+        let shifts = &mut shifts[..steps.len().next_multiple_of(STEP_TILE)];
+        let live = &frame.live[steps.start..=steps.end];
+        vectorized!(|s| {
             if steps.start == 0 && frame.starting != 0 {
                 // The initial law joins the densities, where its zeros cannot harm scaling.
-                for (column, log) in densities.chunks_mut(STRIDE).zip(&self.entering[..size]) {
+                for (column, log) in densities.chunks_mut(STRIDE).zip(&self.entering) {
                     column[0].add(only(mask(s, frame.starting), log.load(s)));
                 }
             }
-            for (tile, shifts) in shifts[..len].as_chunks_mut::<STEP_TILE>().0.iter_mut().enumerate() {
-                let mut tops = [splat(s, if form == Form::Best { 0.0 } else { f64::MIN }); STEP_TILE];
-                for state in 0..if form == Form::Best { 0 } else { size } {
-                    let logs = &densities[state * STRIDE + tile * STEP_TILE..][..STEP_TILE];
-                    for i in 0..STEP_TILE {
-                        tops[i] = raise(tops[i], logs[i].load(s));
-                    }
-                }
-                for i in 0..STEP_TILE {
-                    shifts[i].store(tops[i]);
-                }
+            match form {
+                Form::Best => shifts.fill(Lanes::ZERO),
+                _ => find_highest(s, densities, shifts),
             }
-            if frame.live[steps.start] != frame.live[steps.end] {
-                for (i, live) in frame.live[steps.start..=steps.end].windows(2).enumerate().filter(|(_, l)| l[0] != l[1]) {
-                    for (last, column) in leaving.iter_mut().zip(densities.chunks(STRIDE)) {
-                        last.store_where(mask(s, live[0] & !live[1]), column[i].load(s) - shifts[i].load(s));
-                    }
+            let any_ends = live[0] != live[steps.len()];
+            for t in (0..if any_ends { steps.len() } else { 0 }).filter(|&t| live[t] != live[t + 1])
+            {
+                let ending = mask(s, live[t] & !live[t + 1]);
+                for (last, column) in self.leaving.iter_mut().zip(densities.chunks(STRIDE)) {
+                    last.store_where(ending, column[t].load(s) - shifts[t].load(s));
                 }
             }
-            if form == Form::Best {
-                return;
-            }
-            let (whole, densities) = (steps.len() / STEP_TILE * STEP_TILE, &mut densities[..size * STRIDE]);
-            for column in densities.chunks_mut(STRIDE) {
-                let done = if is_wide(s) { relate_steps::<_, 8>(s, column, &shifts[..whole], form) } else { 0 };
-                relate_steps::<_, STEP_TILE>(s, &mut column[done..], &shifts[done..whole], form);
-            }
-            // Short sequences would waste much on padding, so the last steps go by tiles of states.
-            for t in whole..steps.len() {
-                for columns in densities.chunks_mut(STEP_TILE * STRIDE) {
-                    let mut logs = [splat(s, 0.0); STEP_TILE];
-                    for i in 0..STEP_TILE {
-                        logs[i] = columns.get(i * STRIDE + t).unwrap_or(&shifts[t]).load(s) - shifts[t].load(s);
-                    }
-                    let values = in_form(logs, form);
-                    for i in 0..STEP_TILE {
-                        if let Some(density) = columns.get_mut(i * STRIDE + t) {
-                            density.store(values[i]);
-                        }
-                    }
-                }
+            if form != Form::Best {
+                relate_all(s, densities, &shifts[..steps.len()], form);
             }
         });
+    }
+}
+
+#[inline(always)]
+fn find_highest<S: Simd>(s: S, densities: &[Lanes], shifts: &mut [Lanes]) {
+    for (tile, shifts) in shifts.as_chunks_mut::<STEP_TILE>().0.iter_mut().enumerate() {
+        let mut tops = [splat(s, f64::MIN); STEP_TILE];
+        for column in densities.as_chunks::<STRIDE>().0 {
+            let logs = &column[tile * STEP_TILE..][..STEP_TILE];
+            for i in 0..STEP_TILE {
+                tops[i] = raise(tops[i], logs[i].load(s));
+            }
+        }
+        for i in 0..STEP_TILE {
+            shifts[i].store(tops[i]);
+        }
+    }
+}
+
+#[inline(always)]
+fn relate_all<S: Simd>(s: S, densities: &mut [Lanes], shifts: &[Lanes], form: Form) {
+    for column in densities.chunks_mut(STRIDE) {
+        let done = if is_wide(s) { relate_steps::<_, 8>(s, column, shifts, form) } else { 0 };
+        relate_steps::<_, STEP_TILE>(s, &mut column[done..], &shifts[done..], form);
+    }
+    // Short sequences would waste much on padding, so the last steps go by tiles of states.
+    for t in shifts.len() / STEP_TILE * STEP_TILE..shifts.len() {
+        for columns in densities.chunks_mut(STEP_TILE * STRIDE) {
+            let mut logs = [splat(s, 0.0); STEP_TILE];
+            for i in 0..STEP_TILE {
+                let log = columns.get(i * STRIDE + t).unwrap_or(&shifts[t]);
+                logs[i] = log.load(s) - shifts[t].load(s);
+            }
+            let values = in_form(logs, form);
+            for i in 0..STEP_TILE {
+                if let Some(density) = columns.get_mut(i * STRIDE + t) {
+                    density.store(values[i]);
+                }
+            }
+        }
     }
 }
 

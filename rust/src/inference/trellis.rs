@@ -58,7 +58,7 @@ pub struct Trellis {
     /// The smoothed probabilities.
     pub posterior: Vec<Lanes>,
     pub(super) form: Form,
-    /// The log law of step 0 in starting lanes, in the others the log filtered law of the step before.
+    /// The log law of step 0 in starting lanes, and else the log filtered law of the step before.
     pub(super) entering: Vec<Lanes>,
     /// The backward message about each segment's last step, then about the step before its first.
     pub(super) returning: Vec<Lanes>,

@@ -357,7 +357,7 @@ impl<S: Simd> Weight<S> for Best<S> {
 
 /// Runs `body` with `name` as the weight that the forward pass for probabilities settled on.
 macro_rules! with_probability {
-    ($form:expr, $name:ident => $body:expr) => {
+    ($form:expr, |$name:ident| $body:expr) => {
         if $form == $crate::inference::weight::Form::Wide {
             type $name<S> = $crate::inference::weight::Wide<S>;
             $body
@@ -371,12 +371,12 @@ pub(super) use with_probability;
 
 /// Likewise for any form.
 macro_rules! with_weight {
-    ($form:expr, $name:ident => $body:expr) => {
+    ($form:expr, |$name:ident| $body:expr) => {
         if $form == $crate::inference::weight::Form::Best {
             type $name<S> = $crate::inference::weight::Best<S>;
             $body
         } else {
-            with_probability!($form, $name => $body)
+            with_probability!($form, |$name| $body)
         }
     };
 }

@@ -1,6 +1,6 @@
 //! Exact means and covariances of future outputs, for moves that do not depend on the outputs.
 //!
-//! Given each state, the window of lags has a mean and a covariance. Both follow a linear recursion.
+//! Given each state, the window of lags has a mean and a covariance. Both recur linearly.
 
 use ndarray::{Array1, Array2, Axis, concatenate, s};
 

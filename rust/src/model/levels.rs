@@ -24,8 +24,12 @@ impl Pass for Levels {
         let frame = &trellis.frame;
         let missing = &frame.missing[frame.offset(Source::Obs, 0)..];
         let mut sums = zeroed::<[Lanes; 2]>(self.0);
-        vectorized!(s => {
-            let rows = trellis.posterior.chunks_exact(self.0).zip(frame.column(Source::Obs, 0, 0..frame.len));
+        vectorized!(|s| {
+            let rows = trellis.posterior.chunks_exact(self.0).zip(frame.column(
+                Source::Obs,
+                0,
+                0..frame.len,
+            ));
             for ((row, value), &missing) in rows.zip(missing) {
                 for ([total, weighted], weight) in sums.iter_mut().zip(row) {
                     let weight = only(mask(s, !missing), weight.load(s));

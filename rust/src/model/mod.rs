@@ -139,7 +139,7 @@ impl Chain for Model {
             if index > 0 {
                 let more = &mut **more.get_or_insert_with(|| scratch::<Lanes>(out.len()));
                 part.log_densities(frame, steps.clone(), usable, more);
-                vectorized!(s => {
+                vectorized!(|s| {
                     for (out, more) in out.chunks_mut(STRIDE).zip(more.chunks(STRIDE)) {
                         for ((out, more), &lanes) in out.iter_mut().zip(more).zip(&*usable) {
                             out.add(only(mask(s, lanes), more.load(s)));
@@ -150,8 +150,10 @@ impl Chain for Model {
             }
             part.log_densities(frame, steps.clone(), usable, out);
             if usable.iter().fold(ALL_LANES, |all, lanes| all & lanes) != ALL_LANES {
-                vectorized!(s => {
-                    for (t, &lanes) in usable.iter().enumerate().filter(|(_, lanes)| **lanes != ALL_LANES) {
+                vectorized!(|s| {
+                    for (t, &lanes) in
+                        usable.iter().enumerate().filter(|(_, lanes)| **lanes != ALL_LANES)
+                    {
                         let unusable = mask(s, !lanes);
                         for state in 0..self.num_states() {
                             out[state * STRIDE + t].store_where(unusable, splat(s, 0.0));

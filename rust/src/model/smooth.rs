@@ -73,7 +73,7 @@ impl Pass for Smoothing<'_> {
         self.model.collect_parts(&trellis.frame, Rows { values: posterior, width: size }, sum);
         if let Some(sink) = self.outputs.posterior {
             // Rounding may have lifted a certain state just past 1.
-            vectorized!(s => {
+            vectorized!(|s| {
                 for probability in posterior.iter_mut() {
                     probability.store(probability.load(s).min(1.0));
                 }

@@ -134,7 +134,7 @@ impl Fitting {
             *seed,
             progress,
         )?;
-        // Running the winner again gives the evolution, the callback and the cap their usual meaning.
+        // Running the winner again gives the evolution, callback and cap their usual meaning.
         self.drive(problem, Run::new(problem, best)?)
     }
 }

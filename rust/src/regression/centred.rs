@@ -29,15 +29,19 @@ impl<'a> Centred<'a> {
         let [height, breadth] = if is_wide(s) { [4, 6] } else { [3, 3] };
         let mut band = scratch::<Lanes>(if full > 0 { height * self.weights.len() } else { 0 });
         for rows in chunks(full, height) {
-            sized!(rows.len(), [1, 2, 3] else 4, R => if R <= height {
+            sized!(rows.len(), [1, 2, 3], 4, |R| if R <= height {
                 let (i, mut j) = (rows.start, rows.end);
                 let band = if j < width { band.as_chunks_mut::<R>().0 } else { &mut [] };
-                self.on_diagonal::<S, R, true>(s, i, band, #[inline(always)] |r, c, sum| {
-                    products[at(i + r, i + c)] += sum
-                });
+                self.on_diagonal::<S, R, true>(
+                    s,
+                    i,
+                    band,
+                    #[inline(always)]
+                    |r, c, sum| products[at(i + r, i + c)] += sum,
+                );
                 while j < width {
                     let count = even_tile(width - j, breadth);
-                    sized!(count, [1, 2, 3, 4, 5] else 6, C => if C <= breadth {
+                    sized!(count, [1, 2, 3, 4, 5], 6, |C| if C <= breadth {
                         self.off_diagonal::<S, R, C>(s, band, j, &mut products[at(i, j)..])
                     });
                     j += count;
@@ -45,10 +49,14 @@ impl<'a> Centred<'a> {
             });
         }
         for i in (full..width).step_by(4) {
-            sized!(width - i, [1, 2, 3] else 4, R => {
-                self.on_diagonal::<S, R, false>(s, i, &mut [], #[inline(always)] |r, c, sum| {
-                    products[at(i + r, i + c)] += sum
-                })
+            sized!(width - i, [1, 2, 3], 4, |R| {
+                self.on_diagonal::<S, R, false>(
+                    s,
+                    i,
+                    &mut [],
+                    #[inline(always)]
+                    |r, c, sum| products[at(i + r, i + c)] += sum,
+                )
             });
         }
     }

@@ -76,13 +76,20 @@ pub fn for_each_chunk(
 /// Copies these states' weights into a column each, with zeros where a row is not usable.
 fn transpose(posterior: Rows, states: Range<usize>, usable: &[u8], out: &mut [Lanes]) {
     let stride = out.len() / STATES_AT_ONCE;
-    vectorized!(s => sized!(states.len(), [2, 3, 4, 8] else 0, N => {
+    vectorized!(|s| sized!(states.len(), [2, 3, 4, 8], 0, |N| {
         let count = if N == 0 { states.len() } else { N };
-        for (t, (row, &lanes)) in posterior.values.chunks_exact(posterior.width).zip(usable).enumerate() {
-            let (row, out) = (&row[states.start..][..count], &mut out[t..][..(count - 1) * stride + 1]);
+        for (t, (row, &lanes)) in
+            posterior.values.chunks_exact(posterior.width).zip(usable).enumerate()
+        {
+            let (row, out) =
+                (&row[states.start..][..count], &mut out[t..][..(count - 1) * stride + 1]);
             for k in 0..count {
                 let weight = row[k].load(s);
-                out[k * stride].store(if lanes == ALL_LANES { weight } else { only(mask(s, lanes), weight) });
+                out[k * stride].store(if lanes == ALL_LANES {
+                    weight
+                } else {
+                    only(mask(s, lanes), weight)
+                });
             }
         }
     }));
@@ -100,7 +107,7 @@ fn is_often_light(posterior: Rows) -> bool {
 fn heavy_rows(posterior: Rows, usable: &[u8]) -> Scratch<u8> {
     let (num_states, len) = (posterior.width, usable.len());
     let (mut heavy, mut limits) = (scratch::<u8>(num_states * len), zeroed::<Lanes>(num_states));
-    vectorized!(s => {
+    vectorized!(|s| {
         let (heavy, limits) = (&mut *heavy, &mut *limits);
         for (row, &lanes) in posterior.values.chunks_exact(num_states).zip(usable) {
             let lanes = mask(s, lanes);
@@ -111,9 +118,11 @@ fn heavy_rows(posterior: Rows, usable: &[u8]) -> Scratch<u8> {
         for limit in limits.iter_mut() {
             limit.store(splat(s, limit.load(s).reduce_max() * NEGLIGIBLE_SHARE));
         }
-        for (t, (row, &lanes)) in posterior.values.chunks_exact(num_states).zip(usable).enumerate() {
+        for (t, (row, &lanes)) in posterior.values.chunks_exact(num_states).zip(usable).enumerate()
+        {
             for (state, (weight, limit)) in row.iter().zip(&*limits).enumerate() {
-                heavy[state * len + t] = weight.load(s).simd_gt(limit.load(s)).to_bitmask() as u8 & lanes;
+                heavy[state * len + t] =
+                    weight.load(s).simd_gt(limit.load(s)).to_bitmask() as u8 & lanes;
             }
         }
     });

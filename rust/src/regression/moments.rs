@@ -101,11 +101,11 @@ impl Moments {
         self.weight += other.weight;
     }
 
-    /// Adds a multiple of `STEP_TILE` steps. The residuals are `y` less `origins`, if there are any.
+    /// Adds a multiple of `STEP_TILE` steps. The residuals are `y` less any `origins`.
     ///
     /// Returns the weight that was added.
     pub fn add(&mut self, x: Columns, y: Columns, origins: &[f64], weights: &[Lanes]) -> f64 {
-        vectorized!(s => self.add_steps(s, x, y, origins, weights))
+        vectorized!(|s| self.add_steps(s, x, y, origins, weights))
     }
 
     #[inline(always)]
@@ -162,7 +162,7 @@ impl Moments {
         total
     }
 
-    /// Turns the moments of outputs into those of their residuals against rows of `[bias, weights]`.
+    /// Turns the outputs' moments into those of residuals against rows of `[bias, weights]`.
     ///
     /// That cancels as many digits as the regression explains.
     pub fn subtract_fit(&mut self, coefficients: &[f64]) {

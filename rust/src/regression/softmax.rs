@@ -15,7 +15,7 @@ pub struct Softmax {
 impl Moments {
     /// Adds the least-squares problem of a Newton step. Overwrites both derivatives.
     pub fn add_newton(&mut self, x: Columns, slopes: &mut [Lanes], curvatures: &mut [Lanes]) {
-        vectorized!(s => {
+        vectorized!(|s| {
             for (slope, curvature) in slopes.iter_mut().zip(curvatures.iter_mut()) {
                 // More curvature only shortens the step, and this much keeps the ratio finite.
                 let weight = curvature.load(s).max(slope.load(s).abs() * 1e-8);
@@ -43,7 +43,7 @@ impl Softmax {
     /// One column of `out` for each class: log probabilities, or probabilities.
     pub fn evaluate(&self, state: usize, x: Columns, len: usize, as_logs: bool, out: &mut [Lanes]) {
         self.coefficients.predict(state, x, len, Output::Values, out);
-        vectorized!(s => {
+        vectorized!(|s| {
             for t in 0..len {
                 let mut top = splat(s, f64::MIN);
                 for class in 0..self.num_classes() {
@@ -59,7 +59,11 @@ impl Softmax {
                 let normalizer = if as_logs { ln(total) } else { splat(s, 1.0) / total };
                 for class in 0..self.num_classes() {
                     let value = out[class * STRIDE + t].load(s);
-                    out[class * STRIDE + t].store(if as_logs { value - normalizer } else { value * normalizer });
+                    out[class * STRIDE + t].store(if as_logs {
+                        value - normalizer
+                    } else {
+                        value * normalizer
+                    });
                 }
             }
         });
@@ -93,7 +97,7 @@ impl Softmax {
         let (totals, rest) = rest.split_at_mut(STRIDE);
         let (slopes, curvatures) = rest.split_at_mut(STRIDE);
         self.evaluate(state, x, len, false, probs);
-        vectorized!(s => {
+        vectorized!(|s| {
             totals[..len].fill(Lanes::ZERO);
             for column in counts.chunks(STRIDE).take(self.num_classes()) {
                 for t in 0..len {
@@ -104,10 +108,14 @@ impl Softmax {
         for ((low, high), moments) in
             self.pairs().zip(&mut sums.moments[state * self.num_pairs()..])
         {
-            vectorized!(s => {
+            vectorized!(|s| {
                 for t in 0..len {
-                    let (p, q) = (probs[low * STRIDE + t].load(s), probs[high * STRIDE + t].load(s));
-                    slopes[t].store(counts[high * STRIDE + t].load(s) * p - counts[low * STRIDE + t].load(s) * q);
+                    let (p, q) =
+                        (probs[low * STRIDE + t].load(s), probs[high * STRIDE + t].load(s));
+                    slopes[t].store(
+                        counts[high * STRIDE + t].load(s) * p
+                            - counts[low * STRIDE + t].load(s) * q,
+                    );
                     curvatures[t].store(totals[t].load(s) * p * q);
                 }
             });

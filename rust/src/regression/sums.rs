@@ -35,14 +35,18 @@ impl Sums {
     /// Widens the ranges to the lanes of each step that are in `usable`.
     pub fn cover(&mut self, design: &Design, frame: &Frame, usable: &[u8]) {
         let offsets = design.offsets(frame, 0);
-        vectorized!(s => {
+        vectorized!(|s| {
             for (range, &offset) in self.ranges.iter_mut().zip(&*offsets) {
                 let (mut low, mut high) = (splat(s, range[0]), splat(s, range[1]));
                 let values = &frame.values[offset..][..usable.len().next_multiple_of(STEP_TILE)];
-                for (tile, usable) in values.as_chunks::<STEP_TILE>().0.iter().zip(usable.chunks(STEP_TILE)) {
+                for (tile, usable) in
+                    values.as_chunks::<STEP_TILE>().0.iter().zip(usable.chunks(STEP_TILE))
+                {
                     if usable == [ALL_LANES; STEP_TILE] {
-                        let [a, b, c, d] = [tile[0].load(s), tile[1].load(s), tile[2].load(s), tile[3].load(s)];
-                        (low, high) = (low.min(a.min(b).min(c.min(d))), high.max(a.max(b).max(c.max(d))));
+                        let [a, b, c, d] =
+                            [tile[0].load(s), tile[1].load(s), tile[2].load(s), tile[3].load(s)];
+                        (low, high) =
+                            (low.min(a.min(b).min(c.min(d))), high.max(a.max(b).max(c.max(d))));
                         continue;
                     }
                     for (value, &lanes) in tile.iter().zip(usable) {

@@ -48,7 +48,7 @@ pub fn level() -> Level {
 ///
 /// Whatever `body` calls with vectors must be `#[inline(always)]`, closures too.
 macro_rules! vectorized {
-    ($s:ident => $body:expr) => {
+    (|$s:ident| $body:expr) => {
         match $crate::simd::level() {
             $crate::simd::Level::Scalar($s) => vectorized!(@run $s, $body),
             #[cfg(target_arch = "x86_64")]
@@ -66,7 +66,7 @@ macro_rules! vectorized {
 
 /// Runs `body` with `size` as the constant `name`. Any size not listed becomes `other`.
 macro_rules! sized {
-    ($size:expr, [$($listed:literal),*] else $other:literal, $name:ident => $body:expr) => {
+    ($size:expr, [$($listed:literal),*], $other:literal, |$name:ident| $body:expr) => {
         match $size {
             $($listed => {
                 const $name: usize = $listed;

@@ -15,13 +15,13 @@ pub struct Rows<'a> {
 
 /// Adds `a[i] * b[j]` to entry `(i, j)` of the square `out`.
 pub fn add_gram(a: Rows, b: Rows, size: usize, out: &mut [f64]) {
-    vectorized!(s => {
+    vectorized!(|s| {
         for columns in chunks(size, COLUMNS_IN_CACHE) {
             for rows in chunks(size, TILE_ROWS) {
                 let (i, mut j, most) = (rows.start, columns.start, if is_wide(s) { 6 } else { 3 });
                 while j < columns.end {
                     let count = even_tile(columns.end - j, most);
-                    sized!(rows.len(), [1, 2, 3] else 4, R => sized!(count, [1, 2, 3, 4, 5] else 6, C => {
+                    sized!(rows.len(), [1, 2, 3], 4, |R| sized!(count, [1, 2, 3, 4, 5], 6, |C| {
                         if C <= most {
                             add_tile::<_, R, C>(s, a, b, [i, j], &mut out[i * size + j..], size)
                         }

@@ -79,7 +79,7 @@ pub fn split_exp<S: Simd>(x: Vector<S>) -> (Vector<S>, Vector<S>) {
     (polynomial(rest, &EXP2_SERIES).mul_add(rest, 1.0), whole)
 }
 
-/// `exp(x)` for `x <= 709`, and zero for NaN or `x` below about `cutoff`, which must be at least -708.
+/// `exp(x)` for `x <= 709`, and zero for NaN or `x` below about `cutoff`, itself at least -708.
 ///
 /// The error is that of moving `x` by a unit in its last place. Several vectors advance in step,
 /// since one alone would wait on its own latency.
@@ -147,7 +147,7 @@ pub(super) mod tests {
         ($function:ident, $x:expr) => {
             levels().into_iter().map(|name| {
                 set_level(name);
-                vectorized!(s => $function(splat(s, $x)).to_array()[3])
+                vectorized!(|s| $function(splat(s, $x)).to_array()[3])
             })
         };
     }

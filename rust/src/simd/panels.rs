@@ -72,7 +72,7 @@ impl Panels {
 
     /// Forms `bias + matrix * columns` for `len` steps, rounded up to `STEP_TILE`.
     pub fn apply(&self, bias: &[f64], x: Columns, len: usize, output: Output, out: &mut [Lanes]) {
-        vectorized!(s => {
+        vectorized!(|s| {
             for (first, rows, entries) in self.tiles() {
                 let job = TileJob { first, entries, bias, x, len, output };
                 job.run_sized(s, rows, out);
@@ -95,12 +95,12 @@ impl TileJob<'_> {
     #[inline(always)]
     fn run_sized<S: Simd>(&self, s: S, rows: usize, out: &mut [Lanes]) {
         if is_wide(s) {
-            return sized!(rows, [1, 2, 3, 4, 5] else 6, R => self.run::<S, R, 4>(s, out));
+            return sized!(rows, [1, 2, 3, 4, 5], 6, |R| self.run::<S, R, 4>(s, out));
         }
         match rows {
             1 => self.run::<S, 1, 4>(s, out),
-            2 | 3 => sized!(rows, [2] else 3, R => self.run::<S, R, 2>(s, out)),
-            _ => sized!(rows, [4, 5] else 6, R => self.run::<S, R, 1>(s, out)),
+            2 | 3 => sized!(rows, [2], 3, |R| self.run::<S, R, 2>(s, out)),
+            _ => sized!(rows, [4, 5], 6, |R| self.run::<S, R, 1>(s, out)),
         }
     }
 

@@ -79,10 +79,12 @@ impl StateChain {
             return logit::log_moves(logit, frame, origin, steps, out);
         }
         let size = self.init.len();
-        vectorized!(s => {
+        vectorized!(|s| {
             for (j, out) in out.chunks_mut(STRIDE).enumerate().take(size) {
                 let given = frame.column(Source::Moves, origin * size + j, steps.clone());
-                for ((out, probability), &live) in out.iter_mut().zip(given).zip(&frame.live[steps.clone()]) {
+                for ((out, probability), &live) in
+                    out.iter_mut().zip(given).zip(&frame.live[steps.clone()])
+                {
                     out.store(only(mask(s, live), math::ln(probability.load(s))));
                 }
             }

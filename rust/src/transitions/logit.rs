@@ -98,7 +98,7 @@ pub fn collect(
         let len = steps.len().next_multiple_of(STEP_TILE);
         counts.chunks_mut(STRIDE).for_each(|column| column[..len].fill(Lanes::ZERO));
         trellis.add_pairs(None, steps.clone(), &mut counts, [1, STRIDE]);
-        vectorized!(s => {
+        vectorized!(|s| {
             for (total, column) in sums.totals.iter_mut().zip(counts.chunks(STRIDE)) {
                 let mut sum = splat(s, 0.0);
                 for count in &column[..len] {

@@ -1,7 +1,7 @@
 //! Each state's moments of regressors and residuals.
 //!
-//! Where it is as good, the outputs' own moments are collected, and the fit is taken from them once.
-//! They wait in a second half of `Sums::moments`.
+//! Where it is as good, the outputs' own moments are collected in a second half of `Sums::moments`,
+//! and the fit is taken from them once.
 
 use super::distances::Distances;
 use super::{Gaussian, student};
@@ -33,28 +33,17 @@ impl Gaussian {
         let (num_states, size, num_terms) = self.coefficients.shape;
         let cost = sums.moments[0].size() + 3 * num_terms;
 
-        if !has_partial_rows && self.dofs.is_none() && self.can_skip_residuals(frame, usable, sums)
-        {
+        let is_plain = !has_partial_rows && self.dofs.is_none();
+        if is_plain && self.can_skip_residuals(frame, usable, sums) {
             let max_len = (CHUNK_VECTORS / (num_terms + size + num_states.min(8))).max(CHUNK);
-            if num_terms > 1 {
-                sums.moments.resize_with(2 * num_states, || self.no_moments());
-            }
-            return for_each_chunk(
-                design,
-                frame,
-                posterior,
-                usable,
-                [cost, max_len],
-                &mut |chunk| {
-                    let Chunk { state, x, y, weights, .. } = chunk;
-                    sums.totals[state] += match num_terms {
-                        1 => {
-                            sums.moments[state].add(x, y, self.coefficients.biases(state), weights)
-                        }
-                        _ => sums.moments[num_states + state].add(x, y, &[], weights),
-                    };
-                },
-            );
+            // Without regressors the residuals are a mere shift, so nothing has to wait.
+            let first = if num_terms == 1 { 0 } else { num_states };
+            sums.moments.resize_with(first + num_states, || self.no_moments());
+            let mut add = |Chunk { state, x, y, weights, .. }: Chunk| {
+                let origins = if num_terms == 1 { self.coefficients.biases(state) } else { &[] };
+                sums.totals[state] += sums.moments[first + state].add(x, y, origins, weights);
+            };
+            return for_each_chunk(design, frame, posterior, usable, [cost, max_len], &mut add);
         }
         let (cost, mut current_step) =
             (if has_partial_rows { 0 } else { cost + self.cost() }, None);

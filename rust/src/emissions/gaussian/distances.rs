@@ -107,7 +107,7 @@ impl<'a> Distances<'a> {
             );
         }
         if self.is_partial() {
-            vectorized!(s => self.marginalize(s, state, out, None));
+            vectorized!(|s| self.marginalize(s, state, out, None));
         }
     }
 
@@ -115,7 +115,7 @@ impl<'a> Distances<'a> {
     /// covariance to `moments`.
     pub fn fill_gaps(&mut self, state: usize, weights: &[Lanes], moments: &mut Moments) {
         if self.is_partial() {
-            vectorized!(s => self.marginalize(s, state, &mut [], Some((weights, moments))));
+            vectorized!(|s| self.marginalize(s, state, &mut [], Some((weights, moments))));
         }
     }
 

@@ -90,10 +90,13 @@ impl Emissions for Gaussian {
                 -self.covariances.half_log_dets[state] - HALF_LN_TAU * self.num_outputs() as f64;
             distances.measure(state, [x, y], false, [-0.5, constant], out);
             if distances.is_partial() {
-                vectorized!(s => {
+                vectorized!(|s| {
                     for (t, out) in out.iter_mut().enumerate() {
                         if let Some([count, half_log_det]) = distances.observed(t) {
-                            out.store(out.load(s) * -0.5 - count.load(s).mul_add(HALF_LN_TAU, half_log_det.load(s)));
+                            out.store(
+                                out.load(s) * -0.5
+                                    - count.load(s).mul_add(HALF_LN_TAU, half_log_det.load(s)),
+                            );
                         }
                     }
                 });

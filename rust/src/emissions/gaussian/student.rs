@@ -35,12 +35,14 @@ fn normalizer_derivatives<S: Simd>(dof: f64, count: Vector<S>) -> (Vector<S>, Ve
 
 /// Turns squared distances into log densities.
 pub fn log_densities(dof: f64, distances: &Distances, state: usize, squares: &mut [Lanes]) {
-    vectorized!(s => {
+    vectorized!(|s| {
         let size = splat(s, distances.size as f64);
         let whole = log_normalizer(dof, size) - distances.covariances.half_log_dets[state];
         for (t, square) in squares.iter_mut().enumerate() {
             let (count, constant) = match distances.observed(t) {
-                Some([count, half_log_det]) => (count.load(s), log_normalizer(dof, count.load(s)) - half_log_det.load(s)),
+                Some([count, half_log_det]) => {
+                    (count.load(s), log_normalizer(dof, count.load(s)) - half_log_det.load(s))
+                }
                 None => (size, whole),
             };
             square.store(constant - (count + dof) * 0.5 * ln_1p(square.load(s) * dof.recip()));
@@ -57,7 +59,7 @@ pub fn reweigh(
     weights: &[Lanes],
     squares: &mut [Lanes],
 ) -> [f64; 3] {
-    vectorized!(s => {
+    vectorized!(|s| {
         let size = splat(s, distances.size as f64);
         let whole = normalizer_derivatives(dof, size);
         let [mut total, mut first, mut second] = [splat(s, 0.0); 3];
@@ -70,8 +72,11 @@ pub fn reweigh(
             let inverse = splat(s, 1.0) / (square + dof);
             let (precision, share) = ((count + dof) * inverse, square * inverse * dof.recip());
             total += weight;
-            first += weight * (constant.0 + ((count + dof) * share - ln_1p(square * dof.recip())) * 0.5);
-            second += weight * (constant.1 + share * (splat(s, 1.0) - precision * (square + 2.0 * dof) * (0.5 / dof)));
+            first +=
+                weight * (constant.0 + ((count + dof) * share - ln_1p(square * dof.recip())) * 0.5);
+            second += weight
+                * (constant.1
+                    + share * (splat(s, 1.0) - precision * (square + 2.0 * dof) * (0.5 / dof)));
             out.store(weight * precision);
         }
         let slope = dof * first.reduce_sum();

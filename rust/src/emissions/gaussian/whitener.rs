@@ -24,7 +24,7 @@ impl Whitener {
 
     /// Writes `line[0]` times the squared distance of `y` from `centres`, plus `line[1]`.
     pub fn measure(&self, y: Columns, centres: &[f64], line: [f64; 2], out: &mut [Lanes]) {
-        vectorized!(s => if is_wide(s) {
+        vectorized!(|s| if is_wide(s) {
             self.measure_as::<_, STEP_TILE>(s, y, centres, line, out)
         } else {
             self.measure_as::<_, 1>(s, y, centres, line, out)
@@ -45,7 +45,7 @@ impl Whitener {
             let y = Columns { values: &y.values[tile * T..], offsets: &y.offsets[..size] };
             let (mut totals, mut rest, mut first) = ([splat(s, 0.0); T], &self.columns[..], 0);
             while first < size {
-                sized!(size - first, [1, 2, 3] else 4, R => {
+                sized!(size - first, [1, 2, 3], 4, |R| {
                     add_band::<S, R, T>(s, &rest[..first + R], y, centres, &mut totals);
                     (rest, first) = (&rest[first + R..], first + R);
                 });

@@ -58,7 +58,7 @@ impl<F: Family> Glm<F> {
         for (output, etas) in etas.chunks_mut(STRIDE).enumerate() {
             let (cell, missing) =
                 (chunk.state * size + output, self.missing(frame, chunk.step, output));
-            let totals = vectorized!(s => {
+            let totals = vectorized!(|s| {
                 let shape = splat(s, self.shape(chunk.state, output));
                 let mut totals = [splat(s, 0.0); 4];
                 for (t, y) in chunk.y.get(output, len).iter().enumerate() {
@@ -69,11 +69,17 @@ impl<F: Family> Glm<F> {
                     etas[t].store(only(counts, weight * slope));
                     curvatures[t].store(only(counts, weight * curvature));
                     let (slope, curvature) = F::shape_derivatives(y, eta, shape);
-                    for (total, term) in totals.iter_mut().zip([slope, curvature, splat(s, 1.0), y]) {
+                    for (total, term) in totals.iter_mut().zip([slope, curvature, splat(s, 1.0), y])
+                    {
                         *total += only(counts, weight * term);
                     }
                 }
-                [totals[0].reduce_sum(), totals[1].reduce_sum(), totals[2].reduce_sum(), totals[3].reduce_sum()]
+                [
+                    totals[0].reduce_sum(),
+                    totals[1].reduce_sum(),
+                    totals[2].reduce_sum(),
+                    totals[3].reduce_sum(),
+                ]
             });
             sums.moments[cell].add_newton(chunk.x, &mut etas[..len], &mut curvatures[..len]);
             crate::linalg::add_to(&mut sums.totals[2 * cell..], &totals[..2]);
@@ -101,7 +107,7 @@ impl<F: Family> Emissions for Glm<F> {
         let offsets = self.coefficients.design.offsets(frame, steps.start);
         let (x, y) = Columns { values: &frame.values, offsets: &offsets }.split_at(num_terms - 1);
         let (mut base, mut etas) = (zeroed::<Lanes>(len), scratch::<Lanes>(size * STRIDE));
-        vectorized!(s => {
+        vectorized!(|s| {
             for output in 0..size {
                 let missing = self.missing(frame, Some(steps.start), output);
                 for ((sum, y), &missing) in base.iter_mut().zip(y.get(output, len)).zip(missing) {
@@ -112,12 +118,21 @@ impl<F: Family> Emissions for Glm<F> {
         for (state, out) in out.chunks_mut(STRIDE).enumerate().take(num_states) {
             self.coefficients.predict(state, x, len, Output::Values, &mut etas);
             out[..len].copy_from_slice(&base);
-            vectorized!(s => {
+            vectorized!(|s| {
                 for (output, etas) in etas.chunks(STRIDE).enumerate() {
-                    let (shape, missing) = (splat(s, self.shape(state, output)), self.missing(frame, Some(steps.start), output));
-                    for (((sum, y), eta), &missing) in out.iter_mut().zip(y.get(output, len)).zip(etas).zip(missing) {
+                    let (shape, missing) = (
+                        splat(s, self.shape(state, output)),
+                        self.missing(frame, Some(steps.start), output),
+                    );
+                    for (((sum, y), eta), &missing) in
+                        out.iter_mut().zip(y.get(output, len)).zip(etas).zip(missing)
+                    {
                         let kernel = F::log_kernel(y.load(s), eta.load(s), shape);
-                        sum.add(if missing == 0 { kernel } else { only(mask(s, !missing), kernel) });
+                        sum.add(if missing == 0 {
+                            kernel
+                        } else {
+                            only(mask(s, !missing), kernel)
+                        });
                     }
                 }
             });
