@@ -7,6 +7,8 @@
 source "$(dirname "$0")/common.sh"
 
 command -v qemu-x86_64 >/dev/null || { echo "Install qemu-user first." >&2; exit 1; }
+# A forced BLAS kernel may use instructions that the emulated processor lacks.
+unset OPENBLAS_CORETYPE
 fresh_env
 # polars' default build needs AVX2; its compatible runtime does not.
 env/bin/python -m pip install --quiet "${wheel}[test]" "polars[rtcompat]"
