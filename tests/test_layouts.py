@@ -58,6 +58,15 @@ def test_long_sequences_that_are_each_stored_in_their_own_way(forms):
     assert_array_equal(np.concatenate(found), np.concatenate(expected))
 
 
+def test_statistics_keep_the_names_of_columns():
+    model, frame = zoo.MODELS["gaussian_arhmm"](), pd.DataFrame(INTEGERS, columns=["a", "b"])
+    statistics = rhmm.expected_statistics(model, frame)
+    fitted = rhmm.maximize(model, statistics)
+    assert rhmm.log_likelihood(fitted, frame[["b", "a"]]) == rhmm.log_likelihood(fitted, INTEGERS)
+    with pytest.raises(ValueError, match="same order"):
+        statistics + rhmm.expected_statistics(model, frame[["b", "a"]])
+
+
 def interleave(sequences):
     return np.stack(sequences, axis=1).reshape(-1, *np.shape(sequences[0])[1:])
 

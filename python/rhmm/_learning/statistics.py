@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from .. import _core
 from .._data.cluster import Cluster, read_source
 from .._data.sequences import Sequences, Shape, concatenate
+from .._data.tables import Names
 from .._inference import require_model
 from .._models.abstract import AbstractHMM
 from .._models.bound import EVERYTHING, HookPosterior
@@ -27,6 +28,7 @@ class Statistics:
 
     _sums: _core.Statistics
     _shape: Shape
+    _obs_names: Names
     # Tells built-in models apart: the sums are about residuals against one model's parameters.
     _fingerprint: bytes
     _sequences: tuple[Sequences, ...] = ()
@@ -42,16 +44,13 @@ class Statistics:
     def __add__(self, other: Statistics) -> Statistics:
         if not isinstance(other, Statistics):
             return NotImplemented
-        if (self._fingerprint, self._shape) != (other._fingerprint, other._shape):
+        if len({(own._fingerprint, own._shape, own._obs_names) for own in (self, other)}) > 1:
             raise ValueError(
-                "statistics add only if they come from the same model and the same columns"
+                "statistics add only if they come from the same model "
+                "and the same columns, in the same order"
             )
-        return Statistics(
-            self._sums + other._sums,
-            self._shape,
-            self._fingerprint,
-            self._sequences + other._sequences,
-        )
+        sequences = self._sequences + other._sequences
+        return replace(self, _sums=self._sums + other._sums, _sequences=sequences)
 
     def __radd__(self, other: int) -> Statistics:
         return self if other == 0 else NotImplemented
@@ -86,9 +85,9 @@ def _statistics(sequences: Sequences, model: AbstractHMM) -> Statistics:
     sums = bound.core.smooth(bound.data, EVERYTHING).with_units(bound.data.units())
     bound.warn_of_gaps(sums.has_gaps)
     if model._is_native:
-        return Statistics(sums, sequences.shape, _fingerprint(bound.core))
+        return Statistics(sums, sequences.shape, sequences.obs_names, _fingerprint(bound.core))
     rows = sequences.select(sequences.layout.starts, sequences.layout.ends, model.num_lags)
-    return Statistics(sums, sequences.shape, bytes(len(sums.starts)), (rows,))
+    return Statistics(sums, sequences.shape, sequences.obs_names, bytes(len(sums.starts)), (rows,))
 
 
 def expected_statistics(
@@ -111,8 +110,10 @@ def maximize(model: Model, statistics: Statistics) -> Model:
         raise TypeError(
             f"statistics must come from expected_statistics, got {type(statistics).__name__}"
         )
+    names = (statistics._obs_names, statistics._shape.control_names)
     if statistics._sequences and not require_model(model)._is_native:
-        return model._stepped(HookPosterior(model._bind(concatenate(list(statistics._sequences)))))
+        posterior = HookPosterior(model._bind(concatenate(list(statistics._sequences))))
+        return model._stepped(posterior)._named(*names)
     native: Any = model
     if (
         not require_model(model)._is_native
@@ -120,4 +121,4 @@ def maximize(model: Model, statistics: Statistics) -> Model:
     ):
         raise ValueError("statistics must come from the model that is passed with them")
     updated: Model = native._absorb(iter(core.maximize(statistics._sums).parameters()))
-    return updated
+    return updated._named(*names)
