@@ -96,7 +96,7 @@ impl<'a, T: Number> Strided<'a, T> {
                     assert!(matrix.strides == self.strides && matrix.shape[1] == width);
                     *origin = matrix.origin_of(row + rows.start, rows.len(), first);
                 }
-                // SAFETY: for `at < count` these are entries of rows that `origin_of` has checked.
+                // SAFETY: all `count` entries that are read lie in rows that `origin_of` checked.
                 let read =
                     |lane: usize, at: isize| unsafe { origins[lane].offset(at).read() }.widen();
                 let count = rows.len() * together;
