@@ -89,3 +89,13 @@ def test_a_wide_m_step_is_weighted_least_squares(offset, noise, gap, diagonal, w
         assert_close(fitted.control_weights[state], solution[:-1].T, tolerance)
         expected = np.diag(covariance) if diagonal else covariance
         assert_close(fitted.covariances[state] / noise**2, expected, tolerance)
+
+
+def test_known_states_bind_symbols_that_are_looked_up():
+    rng = np.random.default_rng(0)
+    probs, trans = (normalized(rng.uniform(0.1, 1, shape)) for shape in [(3, 5), (3, 3)])
+    model = rhmm.HMM(np.full(3, 1 / 3), trans, rhmm.CategoricalEmissions.from_probs(probs))
+    states, obs = model.sample(3000, seed=0)
+    pinned = rhmm.baum_welch(model, obs, known_states=states, max_iterations=0)
+    expected = oracle.path_log_probability(oracle.chain_of(model, obs), states)
+    assert_close(pinned.log_likelihood, expected, 1e-11)
