@@ -75,7 +75,7 @@ class Uncertainty:
                 f"and the model has {model.num_parameters}"
             )
         bound = model._bind(sequences)
-        statistics = bound.core.smooth(bound.data, EVERYTHING).with_units(bound.data.units())
+        statistics = bound.core.smooth(bound.data, EVERYTHING).with_scales(bound.data.scales())
         self.model, self.log_likelihood = model, statistics.log_likelihood
         self.directions = directions = Directions(model, bound, statistics)
         count = len(directions.moves)

@@ -59,8 +59,8 @@ class Outcome(NamedTuple):
     core: _core.Model
 
 
-def _units(sequences: Sequences) -> list[float]:
-    return sequences.core(controls=False).units()
+def _scales(sequences: Sequences) -> list[float]:
+    return sequences.core(controls=False).scales()
 
 
 def iterate(
@@ -99,12 +99,12 @@ def iterate(
                     "a model with Python parts cannot be fitted on a bag: "
                     "its hooks need all the rows in one place"
                 )
-            units = reduce(_core.merge_units, source.map(_units)) if guess._families() else []
+            scales = reduce(_core.merge_scales, source.map(_scales)) if guess._families() else []
             outcome = fitting.remote(
                 guess._compile(source.shape),
                 lambda core: expect_all(source, to_python(core)),
                 lambda core: sum(own for own, _, _ in source.map(score, to_python(core))),
-                units,
+                scales,
             )
         elif guess._is_native:
             bound = guess._bind(source)
@@ -119,7 +119,7 @@ def iterate(
     if isinstance(model, _core.Model):
         core = model
     else:
-        core, statistics = statistics.bound.core, statistics.with_units()
+        core, statistics = statistics.bound.core, statistics.with_scales()
     fitted = to_python(model) if len(evolution) > 1 or search else guess._named(*names)
     return Outcome(fitted, log_likelihood, np.array(evolution), converged, statistics, core)
 

@@ -16,8 +16,10 @@ from .._errors import warn
 from .._inference import score
 from .._parts.regression import column_list
 from .em import with_known_states
-from .fit import fit_settings, read_fit_data, search_and_fit
+from .fit import fit_settings
+from .reading import read_fit_data
 from .result import FitResult
+from .search import search_and_fit
 from .template import Description
 
 if TYPE_CHECKING:

@@ -82,7 +82,7 @@ def expect_all(source: Sequences | Cluster, model: AbstractHMM) -> _core.Statist
 
 def _statistics(sequences: Sequences, model: AbstractHMM) -> Statistics:
     bound = model._bind(sequences)
-    sums = bound.core.smooth(bound.data, EVERYTHING).with_units(bound.data.units())
+    sums = bound.core.smooth(bound.data, EVERYTHING).with_scales(bound.data.scales())
     bound.warn_of_gaps(sums.has_gaps)
     if model._is_native:
         return Statistics(sums, sequences.shape, sequences.obs_names, _fingerprint(bound.core))

@@ -94,9 +94,9 @@ class HookPosterior:
         self.initial_counts = self.statistics.starts
         self.transition_counts = bound.core.transition_counts(self.statistics)
 
-    def with_units(self) -> _core.Statistics:
+    def with_scales(self) -> _core.Statistics:
         """The statistics, with the scale of the data that variance floors go by."""
-        return self.statistics.with_units(self.bound.data.units())
+        return self.statistics.with_scales(self.bound.data.scales())
 
     @cached_property
     def pairwise_probs(self) -> Array:

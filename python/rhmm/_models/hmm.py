@@ -220,7 +220,7 @@ class HMM(Binding):
                 "elsewhere use expected_statistics and maximize"
             )
         bound, emissions = posterior.bound, self._emissions
-        flats = iter(bound.core.maximize(posterior.with_units()).parameters())
+        flats = iter(bound.core.maximize(posterior.with_scales()).parameters())
         if self._native_emissions is not None and not overrides(type(emissions), "m_step"):
             return self._absorb(flats)
         if isinstance(emissions, tuple):

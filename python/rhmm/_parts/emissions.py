@@ -113,7 +113,7 @@ class Emissions(Frozen):
         )
         core, data = self._alone(sequences.shape), self._core_data(sequences)
         statistics = core.expect_given_weights(data.with_table("posterior", [weights]))
-        statistics = statistics.with_units(data.units())
+        statistics = statistics.with_scales(data.scales())
         return self._absorb_parts(iter(core.maximize(statistics).parameters()[2:]))
 
     def distribution(self, state: int, controls: Any = None, history: Any = None) -> Distribution:

@@ -9,7 +9,7 @@ mod table;
 
 pub use frame::Frame;
 pub use plan::{Plan, Segment};
-pub use scan::{CostlyGap, Units, costly_gap, units};
+pub use scan::{CostlyGap, OutputScales, costly_gap, scales};
 pub use sink::Sink;
 pub use support::Support;
 pub use table::{Block, Strided, Table};
@@ -22,7 +22,7 @@ pub enum Source {
     /// Log densities for each state, in place of the emissions' own.
     Densities,
     /// The matrix of the move into each step, by rows.
-    Moves,
+    Transitions,
     /// The state of each step, or -1.
     Known,
     /// Posterior probabilities from elsewhere.
@@ -31,7 +31,7 @@ pub enum Source {
 
 impl Source {
     pub const ALL: [Self; 6] =
-        [Self::Obs, Self::Controls, Self::Densities, Self::Moves, Self::Known, Self::Weights];
+        [Self::Obs, Self::Controls, Self::Densities, Self::Transitions, Self::Known, Self::Weights];
 
     pub fn name(self) -> &'static str {
         ["obs", "controls", "densities", "moves", "known_states", "posterior"][self as usize]

@@ -11,16 +11,16 @@ const VARIANCE_FLOOR: f64 = 1e-10;
 
 /// Each output's median non-zero absolute first difference, or 0 if it is constant.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Units(pub Vec<f64>);
+pub struct OutputScales(pub Vec<f64>);
 
-impl Units {
+impl OutputScales {
     /// The least variance that fitting allows. A constant column has the unit 1.
     pub fn floor(&self, column: usize) -> f64 {
         let unit = if self.is_constant(column) { 1.0 } else { self.0[column] };
         (VARIANCE_FLOOR * unit * unit).max(1e-290)
     }
 
-    /// The units whose floors are these variances.
+    /// The scales whose floors are these variances.
     pub fn from_floors(floors: impl Iterator<Item = f64>) -> Self {
         Self(floors.map(|floor| (floor / VARIANCE_FLOOR).sqrt()).collect())
     }
@@ -38,7 +38,7 @@ impl Units {
     }
 }
 
-pub fn units(data: &Data) -> Units {
+pub fn scales(data: &Data) -> OutputScales {
     let (obs, num_rows) = (data.table(Source::Obs), data.num_rows());
     let stretch = num_rows.div_ceil(SAMPLED_DIFFERENCES).max(1);
     let unit = |column| {
@@ -59,7 +59,7 @@ pub fn units(data: &Data) -> Units {
         let middle = (changes.len() - 1) / 2;
         *changes.select_nth_unstable_by(middle, f64::total_cmp).1
     };
-    Units((0..obs.width()).map(unit).collect())
+    OutputScales((0..obs.width()).map(unit).collect())
 }
 
 /// A sequence in which gaps in lags or controls cost over a tenth of the observed rows.

@@ -12,7 +12,7 @@ pub use gaussian::{Covariances, Gaussian, Prior, Structure};
 pub use glm::glm;
 use ndarray::ArrayViewMut2;
 
-use crate::data::{Frame, Support, Units};
+use crate::data::{Frame, OutputScales, Support};
 use crate::error::Result;
 use crate::random::Generator;
 use crate::regression::{Coefficients, Parameter, Sums, Values};
@@ -52,7 +52,7 @@ pub trait Emissions: Send + Sync {
     fn finish(&self, _sums: &mut Sums) {}
 
     /// Raises the expected log-likelihood plus log prior; to its maximum if there is a closed form.
-    fn maximize(&self, sums: &Sums, units: &Units) -> Result<Part>;
+    fn maximize(&self, sums: &Sums, scales: &OutputScales) -> Result<Part>;
 
     /// Whether `maximize` may stop short of the maximum.
     fn takes_newton_steps(&self) -> bool {
@@ -73,7 +73,7 @@ pub trait Emissions: Send + Sync {
     fn floor_margin(
         &self,
         _state: usize,
-        _units: &Units,
+        _scales: &OutputScales,
         _skip_constant_columns: bool,
     ) -> Option<f64> {
         None

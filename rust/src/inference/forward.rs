@@ -229,7 +229,7 @@ impl Trellis {
         let mut logs = scratch::<Lanes>(size * STRIDE);
         for steps in chunks(self.frame.len, CHUNK) {
             for origin in 0..size {
-                chain.log_moves(&self.frame, origin, steps.clone(), &mut logs)?;
+                chain.log_transitions(&self.frame, origin, steps.clone(), &mut logs)?;
                 for (j, column) in logs.chunks(STRIDE).enumerate() {
                     for (t, log) in steps.clone().zip(column) {
                         W::from_log(log.load(s)).store(&mut moves[(t * size + origin) * size + j]);

@@ -44,7 +44,7 @@ pub trait Chain: Sync {
     /// One vector for each state.
     fn log_start(&self, frame: &Frame, out: &mut [Lanes]) -> Result<()>;
     /// The law of each step given that the one before is in state `origin`.
-    fn log_moves(
+    fn log_transitions(
         &self,
         frame: &Frame,
         origin: usize,

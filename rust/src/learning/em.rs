@@ -40,7 +40,7 @@ fn objective_of<S>(evaluation: &Evaluation<S>) -> f64 {
 }
 
 /// None if the failure is the model's own, so that another model may do better.
-pub(super) fn unless_astray<T>(result: Result<T>) -> Result<Option<T>> {
+pub(super) fn unless_diverged<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(Error::Diverged(_) | Error::Impossible { .. }) => Ok(None),
         other => other.map(Some),
@@ -122,7 +122,7 @@ impl<P: Problem> Run<P> {
             let evaluation = problem.evaluate(&model, wanted)?;
             Ok((model, evaluation))
         };
-        let step = unless_astray(land())?
+        let step = unless_diverged(land())?
             .filter(|(_, evaluation)| objective_of(evaluation) >= self.objective());
         self.reach =
             if step.is_some() { self.reach.max(4.0 * length) } else { (length / 4.0).max(2.0) };

@@ -6,7 +6,7 @@ use rand::RngExt;
 use super::kmeans::kmeans;
 use crate::data::{Data, Source};
 use crate::random::Generator;
-use crate::regression::{Moments, Triangle};
+use crate::regression::{GivensQr, Moments};
 
 /// The most products of a residual and a regressor that describe local dynamics.
 const MAX_PRODUCTS: usize = 96;
@@ -82,9 +82,9 @@ impl Features {
         let usable = (0..data.num_rows()).filter(is_usable).collect();
         standardize(&mut x);
         standardize(&mut y);
-        let units = crate::data::units(&Data::new(data.ends).with(Source::Obs, y.view().into()));
+        let scales = crate::data::scales(&Data::new(data.ends).with(Source::Obs, y.view().into()));
         let floor = |(column, &discrete): (usize, &bool)| {
-            if discrete { 0.05 } else { 1e6 * units.floor(column) }
+            if discrete { 0.05 } else { 1e6 * scales.floor(column) }
         };
         Self {
             floors: is_discrete.iter().enumerate().map(floor).collect(),
@@ -110,7 +110,7 @@ impl Features {
         let (root, num_terms) = (self.moments(rows, false).root(), 1 + self.x.ncols());
         let (mut x, mut residuals) = (self.x.select(Axis(0), rows), self.y.select(Axis(0), rows));
         for (output, mut column) in residuals.columns_mut().into_iter().enumerate() {
-            let mut triangle = Triangle::new(num_terms);
+            let mut triangle = GivensQr::new(num_terms);
             root.each_row().for_each(|row| {
                 triangle.insert(&mut [&row[..num_terms], &[row[num_terms + output]]].concat())
             });

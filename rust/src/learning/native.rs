@@ -3,7 +3,7 @@
 use ndarray::ArrayView2;
 
 use super::{Evaluation, Problem, Searchable};
-use crate::data::{Data, Source, Units};
+use crate::data::{Data, OutputScales, Source};
 use crate::error::Result;
 use crate::inference::Chain;
 use crate::model::{Model, Statistics};
@@ -28,7 +28,7 @@ pub struct Native<'a, E> {
     pub engine: &'a E,
     /// Starts have this model's structure and constraints.
     pub template: &'a Model,
-    pub units: Units,
+    pub scales: OutputScales,
 }
 
 impl<E: Engine> Problem for Native<'_, E> {
@@ -44,7 +44,7 @@ impl<E: Engine> Problem for Native<'_, E> {
     }
 
     fn maximize(&self, model: &Model, statistics: &Statistics) -> Result<Model> {
-        model.maximize(statistics, &self.units)
+        model.maximize(statistics, &self.scales)
     }
 
     fn extrapolate(&self, path: [&Model; 3], reach: f64) -> Option<(Model, f64)> {
@@ -91,6 +91,6 @@ impl Searchable for Native<'_, Data<'_>> {
     }
 
     fn num_collapsed(&self, model: &Model, statistics: &Statistics) -> Result<usize> {
-        Ok(model.health(statistics, &self.units).iter().filter(|state| state.collapsed).count())
+        Ok(model.health(statistics, &self.scales).iter().filter(|state| state.collapsed).count())
     }
 }

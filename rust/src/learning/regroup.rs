@@ -8,11 +8,11 @@ use std::sync::Arc;
 use ndarray::{Array2, Array3};
 use rand::RngExt;
 
-use super::em::unless_astray;
+use super::em::unless_diverged;
 use super::features::{Features, View};
 use super::search::start_from_labels;
 use super::{Native, Run, Searchable, Settings};
-use crate::data::{Data, Source, Units};
+use crate::data::{Data, OutputScales, Source};
 use crate::emissions::{Covariances, Gaussian, Structure};
 use crate::error::Result;
 use crate::inference::{Matrix, Pattern};
@@ -46,7 +46,7 @@ pub fn regroup(
             features.cluster(rows, 2, recipes[generator.random_range(0..recipes.len())], generator);
         rows.iter().zip(clusters).for_each(|(&row, half)| halves[row] = (2 * state + half) as i64);
     }
-    let Some(refined) = unless_astray(refine(features, &halves, 2 * count))? else {
+    let Some(refined) = unless_diverged(refine(features, &halves, 2 * count))? else {
         return Ok(None);
     };
     let merged = merge(features, &refined, 2 * count, count);
@@ -110,8 +110,8 @@ fn refine(features: &Features, labels: &[i64], count: usize) -> Result<Vec<i64>>
     let data = Data::new(&features.ends)
         .with(Source::Obs, y.view().into())
         .with(Source::Controls, features.x.view().into());
-    let units = Units::from_floors(features.floors.iter().copied());
-    let problem = Native { engine: &data, template: &stand_in(features, count)?, units };
+    let scales = OutputScales::from_floors(features.floors.iter().copied());
+    let problem = Native { engine: &data, template: &stand_in(features, count)?, scales };
     let mut run = Run::new(&problem, start_from_labels(&problem, labels)?)?;
     let settings = Settings {
         tolerance: Some(0.1),

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use ndarray::Array2;
 
-use super::em::unless_astray;
+use super::em::unless_diverged;
 use super::features::{Features, Recipe, View};
 use super::regroup::regroup;
 use super::{Run, Searchable, Settings};
@@ -174,7 +174,7 @@ fn race<P: Searchable>(problem: &P, mut waiting: Vec<Candidate<P>>) -> Result<Ca
         if waiting.is_empty() && finishers.is_empty() {
             finishers = outcome?;
         } else {
-            finishers.extend(unless_astray(outcome)?.into_iter().flatten());
+            finishers.extend(unless_diverged(outcome)?.into_iter().flatten());
         }
         finishers.sort_by(Candidate::order);
         waiting.retain(|candidate| {
@@ -222,14 +222,14 @@ pub fn search<P: Searchable>(
             Candidate::new(problem, start_from_labels(problem, &labels)?, HEATS[1].1)
         });
         failures += 1;
-        let challenger = unless_astray(challengers)?.map(|mut all| all.swap_remove(0));
+        let challenger = unless_diverged(challengers)?.map(|mut all| all.swap_remove(0));
         if let Some(winner) = challenger.filter(|challenger| challenger.order(&best).is_lt()) {
             if winner.num_collapsed < best.num_collapsed
                 || winner.run.objective() > best.run.objective() + 0.5
             {
                 failures = 0;
             }
-            let finished = unless_astray(winner.advanced(problem, HEATS[2].1))?;
+            let finished = unless_diverged(winner.advanced(problem, HEATS[2].1))?;
             best = finished.filter(|finished| finished.order(&best).is_lt()).unwrap_or(best);
         }
         // With more states there are more ways to split them.

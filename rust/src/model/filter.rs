@@ -85,7 +85,7 @@ impl Model {
                 chunks(frame.len, CHUNK).try_for_each(|steps| {
                     match origin {
                         Some(origin) => {
-                            self.log_moves(frame, origin, steps.clone(), &mut columns)?
+                            self.log_transitions(frame, origin, steps.clone(), &mut columns)?
                         }
                         None => _ = log_densities(self, data, frame, steps.clone(), &mut columns)?,
                     }

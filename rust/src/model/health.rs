@@ -1,7 +1,7 @@
 //! Signs that a fit has gone astray: idle or collapsed states, and redundant regressors.
 
 use super::{Model, Statistics};
-use crate::data::Units;
+use crate::data::OutputScales;
 
 /// A margin below this is the floor, give or take rounding.
 const AT_FLOOR: f64 = 2.0;
@@ -17,7 +17,7 @@ pub struct StateHealth {
 }
 
 impl Model {
-    pub fn health(&self, statistics: &Statistics, units: &Units) -> Vec<StateHealth> {
+    pub fn health(&self, statistics: &Statistics, scales: &OutputScales) -> Vec<StateHealth> {
         let (mut occupancy, mut visits) = (statistics.starts.clone(), statistics.starts.clone());
         for ((from, to), count) in self.chain.count_positions().zip(&statistics.moves.totals) {
             occupancy[to] += count;
@@ -27,7 +27,7 @@ impl Model {
             let margins = self
                 .parts
                 .iter()
-                .filter_map(|part| part.floor_margin(state, units, skip_constant_columns));
+                .filter_map(|part| part.floor_margin(state, scales, skip_constant_columns));
             margins.fold(f64::INFINITY, f64::min)
         };
         let margins: Vec<f64> = (0..occupancy.len()).map(|state| margin(state, true)).collect();
@@ -40,7 +40,7 @@ impl Model {
         let needed =
             self.designs().take(self.parts.len()).map(|d| 1 + d.num_regressors() + d.outputs.len());
         let needed = needed.max().unwrap_or(0) as f64;
-        let has_constants = (0..self.num_outputs()).any(|column| units.is_constant(column));
+        let has_constants = (0..self.num_outputs()).any(|column| scales.is_constant(column));
         let of_state = |state: usize| {
             let (rows, own) = (occupancy[state], margins[state]);
             let on_ties = own < AT_FLOOR && rows < FLAT_STRETCH * visits[state];

@@ -101,14 +101,14 @@ impl Chain for Model {
         self.chain.log_start(frame, out)
     }
 
-    fn log_moves(
+    fn log_transitions(
         &self,
         frame: &Frame,
         origin: usize,
         steps: Range<usize>,
         out: &mut [Lanes],
     ) -> Result<()> {
-        self.chain.log_moves(frame, origin, steps, out)
+        self.chain.log_transitions(frame, origin, steps, out)
     }
 
     fn relative_densities(

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Collect, Model};
-use crate::data::Units;
+use crate::data::OutputScales;
 use crate::error::{Error, Result};
 use crate::linalg::add_to;
 use crate::regression::Sums;
@@ -77,10 +77,13 @@ impl Model {
         Ok(())
     }
 
-    pub fn maximize(&self, statistics: &Statistics, units: &Units) -> Result<Self> {
+    pub fn maximize(&self, statistics: &Statistics, scales: &OutputScales) -> Result<Self> {
         let chain = self.chain.maximize(&statistics.starts, &statistics.moves)?;
-        let parts =
-            self.parts.iter().zip(&statistics.parts).map(|(part, sums)| part.maximize(sums, units));
+        let parts = self
+            .parts
+            .iter()
+            .zip(&statistics.parts)
+            .map(|(part, sums)| part.maximize(sums, scales));
         Ok(Self::new(chain, parts.collect::<Result<_>>()?))
     }
 

@@ -87,7 +87,7 @@ impl<'a> Stepper<'a> {
         if let Some(logit) = model.chain.logit() {
             Softmax::normalize(self.eta(&logit.coefficients, origin));
         } else {
-            let matrices = self.data.table(Source::Moves);
+            let matrices = self.data.table(Source::Transitions);
             (0..size).for_each(|j| self.eta[j] = matrices.get(self.row, origin * size + j));
         }
         (&self.every_state, &self.eta[..size])

@@ -109,8 +109,8 @@ impl Data {
         new
     }
 
-    fn units(&self, py: Python<'_>) -> PyResult<Vec<f64>> {
-        self.run(py, |data| Ok(data::units(data).0))
+    fn scales(&self, py: Python<'_>) -> PyResult<Vec<f64>> {
+        self.run(py, |data| Ok(data::scales(data).0))
     }
 
     fn costly_gap(&self, py: Python<'_>, num_lags: usize) -> PyResult<Option<Gap>> {

@@ -8,7 +8,7 @@ use super::hooks::{HookedProblem, RemoteEngine, Shared};
 use super::model::Model;
 use super::parts::flat;
 use super::statistics::Statistics;
-use crate::data::Units;
+use crate::data::OutputScales;
 use crate::error::Result;
 use crate::learning::{self, Engine, Native, Problem, Run, Searchable, Settings};
 
@@ -27,7 +27,7 @@ impl<E: Engine> Exported for Native<'_, E> {
     }
 
     fn statistics(&self, py: Python<'_>, inner: Self::Statistics) -> PyResult<Py<PyAny>> {
-        Ok(Py::new(py, Statistics { inner, units: self.units.clone() })?.into_any())
+        Ok(Py::new(py, Statistics { inner, scales: self.scales.clone() })?.into_any())
     }
 }
 
@@ -165,7 +165,7 @@ impl Fitting {
     ) -> PyResult<Outcome> {
         data.run(py, |data| {
             let problem =
-                Native { engine: data, template: &guess.0, units: crate::data::units(data) };
+                Native { engine: data, template: &guess.0, scales: crate::data::scales(data) };
             self.search_and_drive(&problem, &guess.0, features)
         })
     }
@@ -176,12 +176,12 @@ impl Fitting {
         guess: &Model,
         expect: Py<PyAny>,
         score: Py<PyAny>,
-        units: Vec<f64>,
+        scales: Vec<f64>,
     ) -> PyResult<Outcome> {
         let problem = Native {
             engine: &RemoteEngine(expect, score),
             template: &guess.0,
-            units: Units(units),
+            scales: OutputScales(scales),
         };
         Ok(py.detach(|| self.drive(&problem, Run::new(&problem, guess.0.clone())?))?)
     }

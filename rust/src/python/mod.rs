@@ -30,7 +30,7 @@ mod _core {
     use super::statistics::Statistics;
     #[pymodule_export]
     use super::utilities::{
-        best_assignment, get_num_threads, inverse_root, merge_units, normal_scores,
+        best_assignment, get_num_threads, inverse_root, merge_scales, normal_scores,
         set_num_threads, set_vector_level, stationary_distribution, vector_levels,
         weighted_least_squares,
     };

@@ -168,7 +168,7 @@ impl Model {
     }
 
     fn maximize(&self, py: Python<'_>, statistics: &Statistics) -> PyResult<Self> {
-        Ok(Self(py.detach(|| self.0.maximize(&statistics.inner, &statistics.units))?))
+        Ok(Self(py.detach(|| self.0.maximize(&statistics.inner, &statistics.scales))?))
     }
 
     fn gradient<'py>(&self, py: Python<'py>, statistics: &Statistics) -> Vec<Array1<'py>> {
@@ -203,7 +203,7 @@ impl Model {
 
     /// For each state: its occupancy, whether it is at the floor, and whether it has collapsed.
     fn health(&self, statistics: &Statistics) -> Vec<(f64, bool, bool)> {
-        let health = self.0.health(&statistics.inner, &statistics.units);
+        let health = self.0.health(&statistics.inner, &statistics.scales);
         health.iter().map(|state| (state.occupancy, state.at_floor, state.collapsed)).collect()
     }
 

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 
 use crate::emissions::{self, Categorical, Covariances, Gaussian, Prior, Structure};
 use crate::inference::{Matrix, Pattern};
-use crate::regression::{self, Design, Shapes, Softmax, Ties};
+use crate::regression::{self, Design, PositiveParameters, Softmax, Ties};
 use crate::transitions::{self, Simplex};
 
 type Floats<'py> = PyReadonlyArrayDyn<'py, f64>;
@@ -21,8 +21,8 @@ pub fn flat<T: Element + Copy>(array: &PyReadonlyArrayDyn<'_, T>) -> Vec<T> {
     array.as_array().iter().copied().collect()
 }
 
-fn shapes((values, ids): &Tied) -> Shapes {
-    Shapes { values: flat(values), ties: Arc::new(Ties::from_ids(&flat(ids))) }
+fn shapes((values, ids): &Tied) -> PositiveParameters {
+    PositiveParameters { values: flat(values), ties: Arc::new(Ties::from_ids(&flat(ids))) }
 }
 
 #[pyclass(frozen, module = "rhmm._core")]
@@ -67,7 +67,8 @@ impl Part {
             |name| PyValueError::new_err(format!("{name} must be positive definite"));
         let structure = [Structure::Spherical, Structure::Diagonal, Structure::Full]
             [covariances.0.as_array().ndim() - 1];
-        let (size, Shapes { values, ties }) = (coefficients.0.num_rows(), shapes(&covariances));
+        let (size, PositiveParameters { values, ties }) =
+            (coefficients.0.num_rows(), shapes(&covariances));
         let covariances = Covariances::new(structure, size, values, flat(&factors), ties);
         let build_prior = |(locations, columns, dofs, scatters): PriorArrays| {
             let prior = Prior::new(

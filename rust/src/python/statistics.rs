@@ -4,18 +4,18 @@ use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::data::Units;
+use crate::data::OutputScales;
 use crate::model;
 
 #[pyclass(frozen, module = "rhmm._core")]
 pub struct Statistics {
     pub inner: model::Statistics,
-    pub units: Units,
+    pub scales: OutputScales,
 }
 
 impl From<model::Statistics> for Statistics {
     fn from(inner: model::Statistics) -> Self {
-        Self { inner, units: Units::default() }
+        Self { inner, scales: OutputScales::default() }
     }
 }
 
@@ -23,30 +23,30 @@ impl From<model::Statistics> for Statistics {
 impl Statistics {
     #[new]
     fn new(state: &[u8]) -> PyResult<Self> {
-        let (inner, units) = postcard::from_bytes(state)
+        let (inner, scales) = postcard::from_bytes(state)
             .map_err(|error| PyValueError::new_err(error.to_string()))?;
-        Ok(Self { inner, units })
+        Ok(Self { inner, scales })
     }
 
     fn __getnewargs__(&self) -> (Vec<u8>,) {
-        (postcard::to_stdvec(&(&self.inner, &self.units)).expect("plain numbers always serialise"),)
+        (postcard::to_stdvec(&(&self.inner, &self.scales)).expect("plain numbers always serialise"),)
     }
 
     fn __add__(&self, other: &Self) -> Self {
-        let (mut inner, mut units) = (self.inner.clone(), self.units.clone());
+        let (mut inner, mut scales) = (self.inner.clone(), self.scales.clone());
         inner.merge(&other.inner);
-        units.merge(&other.units);
-        Self { inner, units }
+        scales.merge(&other.scales);
+        Self { inner, scales }
     }
 
-    fn with_units(&self, units: Vec<f64>) -> Self {
-        Self { inner: self.inner.clone(), units: Units(units) }
+    fn with_scales(&self, scales: Vec<f64>) -> Self {
+        Self { inner: self.inner.clone(), scales: OutputScales(scales) }
     }
 
     fn softened(&self) -> Self {
         let mut inner = self.inner.clone();
         inner.soften();
-        Self { inner, units: self.units.clone() }
+        Self { inner, scales: self.scales.clone() }
     }
 
     #[getter]

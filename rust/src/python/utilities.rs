@@ -8,7 +8,7 @@ use pathfinding::prelude::{Matrix, kuhn_munkres};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::data::Units;
+use crate::data::OutputScales;
 use crate::{model, parallel, regression, simd, transitions};
 
 #[pyfunction]
@@ -54,10 +54,10 @@ pub fn weighted_least_squares<'py>(
 }
 
 #[pyfunction]
-pub fn merge_units(first: Vec<f64>, second: Vec<f64>) -> Vec<f64> {
-    let mut units = Units(first);
-    units.merge(&Units(second));
-    units.0
+pub fn merge_scales(first: Vec<f64>, second: Vec<f64>) -> Vec<f64> {
+    let mut scales = OutputScales(first);
+    scales.merge(&OutputScales(second));
+    scales.0
 }
 
 #[pyfunction]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ndarray::{Array3, ArrayView2};
 
 use super::least_squares::{AddRow, solve_tied};
-use super::{Design, Moments, Parameter, Slot, Ties, Triangle};
+use super::{Design, GivensQr, Moments, Parameter, Slot, Ties};
 use crate::linalg::dot;
 use crate::simd::*;
 
@@ -166,7 +166,7 @@ impl Coefficients {
             self.ties.slots.iter().skip(term).step_by(num_terms).any(|&s| s != Slot::Fixed)
         };
         let free: Vec<usize> = (0..num_terms).filter(is_free).collect();
-        let (mut triangle, root) = (Triangle::new(free.len()), pooled.root());
+        let (mut triangle, root) = (GivensQr::new(free.len()), pooled.root());
         for row in root.each_row() {
             triangle
                 .insert(&mut free.iter().map(|&term| row[term]).chain([0.0]).collect::<Vec<_>>());

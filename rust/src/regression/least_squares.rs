@@ -2,7 +2,7 @@
 
 use ndarray::{Array2, ArrayView1, ArrayView2};
 
-use super::{Moments, Slot, Ties, Triangle};
+use super::{GivensQr, Moments, Slot, Ties};
 use crate::simd::*;
 
 /// Takes a row's entries for one block's unknowns, and its right-hand side.
@@ -12,9 +12,9 @@ pub type AddRow<'a> = &'a mut dyn FnMut(&[f64], f64);
 ///
 /// Fixed and redundant entries come out zero. Time grows linearly with the number of blocks.
 pub fn solve_tied(ties: &Ties, block_len: usize, mut rows: impl FnMut(usize, AddRow)) -> Vec<f64> {
-    let mut shared = Triangle::new(ties.num_shared);
+    let mut shared = GivensQr::new(ties.num_shared);
     let mut solution = vec![0.0; ties.slots.len()];
-    let finish = |local: &Triangle, block: usize, shared: &[f64], solution: &mut [f64]| {
+    let finish = |local: &GivensQr, block: usize, shared: &[f64], solution: &mut [f64]| {
         let mut own = local.solve(shared).into_iter();
         for entry in block * block_len..(block + 1) * block_len {
             solution[entry] = match ties.slots[entry] {
@@ -28,7 +28,7 @@ pub fn solve_tied(ties: &Ties, block_len: usize, mut rows: impl FnMut(usize, Add
     for (block, slots) in ties.slots.chunks(block_len).enumerate() {
         let num_own = slots.iter().filter(|&&slot| slot == Slot::Own).count();
         let size = num_own + ties.num_shared;
-        let mut local = Triangle::new(size);
+        let mut local = GivensQr::new(size);
         rows(block, &mut |entries, target| {
             row.clear();
             row.resize(size + 1, 0.0);

@@ -25,12 +25,12 @@ pub type Values = std::vec::IntoIter<Vec<f64>>;
 
 /// Positive parameters with no closed form, such as degrees of freedom.
 #[derive(Clone, Default)]
-pub struct Shapes {
+pub struct PositiveParameters {
     pub values: Vec<f64>,
     pub ties: Arc<Ties>,
 }
 
-impl Shapes {
+impl PositiveParameters {
     pub fn with_values(&self, values: Vec<f64>) -> Self {
         Self { values, ties: self.ties.clone() }
     }

@@ -68,7 +68,7 @@ impl StateChain {
         Ok(())
     }
 
-    pub fn log_moves(
+    pub fn log_transitions(
         &self,
         frame: &Frame,
         origin: usize,
@@ -76,12 +76,12 @@ impl StateChain {
         out: &mut [Lanes],
     ) -> Result<()> {
         if let Some(logit) = self.logit() {
-            return logit::log_moves(logit, frame, origin, steps, out);
+            return logit::log_transitions(logit, frame, origin, steps, out);
         }
         let size = self.init.len();
         vectorized!(|s| {
             for (j, out) in out.chunks_mut(STRIDE).enumerate().take(size) {
-                let given = frame.column(Source::Moves, origin * size + j, steps.clone());
+                let given = frame.column(Source::Transitions, origin * size + j, steps.clone());
                 for ((out, probability), &live) in
                     out.iter_mut().zip(given).zip(&frame.live[steps.clone()])
                 {

@@ -11,7 +11,7 @@ use crate::inference::Trellis;
 use crate::regression::{Softmax, Sums};
 use crate::simd::*;
 
-pub fn log_moves(
+pub fn log_transitions(
     logit: &Softmax,
     frame: &Frame,
     origin: usize,
@@ -69,7 +69,7 @@ pub fn first_moves(logit: &Softmax, frame: &Frame) -> Result<Vec<FirstMove>> {
     };
     let mut moves: Vec<FirstMove> = lanes_of(frame.starting).map(blank).collect();
     for origin in 0..if moves.is_empty() { 0 } else { size } {
-        log_moves(logit, frame, origin, 0..frame.len.min(2), &mut logs)?;
+        log_transitions(logit, frame, origin, 0..frame.len.min(2), &mut logs)?;
         for FirstMove { lane, step, matrix, .. } in &mut moves {
             // Keeps a move that has underflowed from splitting the chain in two.
             let probability = |log: f64| if log.is_finite() { log.max(-600.0).exp() } else { 0.0 };

@@ -10,7 +10,7 @@ use rand::RngExt;
 use table::{Table, positions};
 
 use super::{Emissions, Part};
-use crate::data::{Frame, Source, Support, Units};
+use crate::data::{Frame, OutputScales, Source, Support};
 use crate::error::Result;
 use crate::random::{Generator, pick};
 use crate::regression::*;
@@ -141,7 +141,7 @@ impl Emissions for Categorical {
         );
     }
 
-    fn maximize(&self, sums: &Sums, _units: &Units) -> Result<Part> {
+    fn maximize(&self, sums: &Sums, _scales: &OutputScales) -> Result<Part> {
         let Some(table) = self.counted() else {
             return Ok(self.like(self.softmax.improve(sums).coefficients));
         };

@@ -6,7 +6,7 @@ use ndarray::{Array1, Array2, ArrayView2};
 
 use super::whitener::Whitener;
 use crate::linalg::{cholesky, dot, invert_lower, symmetric_eigen};
-use crate::regression::{NO_EVIDENCE, Slot, Ties, Triangle};
+use crate::regression::{GivensQr, NO_EVIDENCE, Slot, Ties};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Structure {
@@ -210,16 +210,16 @@ fn floor_matrix(values: &mut [f64], floors: &[f64]) -> Option<Array2<f64>> {
     {
         return Some(factor);
     }
-    let units: Vec<f64> = floors.iter().map(|floor| floor.sqrt()).collect();
-    let scaled = Array2::from_shape_fn([size; 2], |(i, j)| matrix[[i, j]] / units[i] / units[j]);
+    let scales: Vec<f64> = floors.iter().map(|floor| floor.sqrt()).collect();
+    let scaled = Array2::from_shape_fn([size; 2], |(i, j)| matrix[[i, j]] / scales[i] / scales[j]);
     let (eigenvalues, vectors) = symmetric_eigen(scaled.view())?;
-    let mut triangle = Triangle::new(size);
+    let mut triangle = GivensQr::new(size);
     for (value, vector) in eigenvalues.iter().zip(vectors.columns()) {
         let scale = value.max(1.0).sqrt();
         triangle.insert(
             &mut vector
                 .iter()
-                .zip(&units)
+                .zip(&scales)
                 .map(|(v, unit)| scale * v * unit)
                 .chain([0.0])
                 .collect::<Vec<_>>(),

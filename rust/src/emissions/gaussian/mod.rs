@@ -21,7 +21,7 @@ use rand_distr::StandardNormal;
 use statrs::function::erf::erfc;
 
 use super::{Emissions, Part};
-use crate::data::{Frame, Support, Units};
+use crate::data::{Frame, OutputScales, Support};
 use crate::error::Result;
 use crate::random::Generator;
 use crate::regression::*;
@@ -33,7 +33,7 @@ pub struct Gaussian {
     pub coefficients: Coefficients,
     pub covariances: Covariances,
     /// Student's t has them.
-    pub dofs: Option<Shapes>,
+    pub dofs: Option<PositiveParameters>,
     pub prior: Option<Arc<Prior>>,
 }
 
@@ -125,8 +125,8 @@ impl Emissions for Gaussian {
         self.subtract_fit(sums);
     }
 
-    fn maximize(&self, sums: &Sums, units: &Units) -> Result<Part> {
-        Ok(Arc::new(self.update(sums, units)?))
+    fn maximize(&self, sums: &Sums, scales: &OutputScales) -> Result<Part> {
+        Ok(Arc::new(self.update(sums, scales)?))
     }
 
     fn takes_newton_steps(&self) -> bool {
@@ -168,12 +168,12 @@ impl Emissions for Gaussian {
     fn floor_margin(
         &self,
         state: usize,
-        units: &Units,
+        scales: &OutputScales,
         skip_constant_columns: bool,
     ) -> Option<f64> {
         let columns = self.coefficients.design.outputs.clone();
         let floor = |column| {
-            (!skip_constant_columns || !units.is_constant(column)).then(|| units.floor(column))
+            (!skip_constant_columns || !scales.is_constant(column)).then(|| scales.floor(column))
         };
         self.covariances.floor_margin(state, &columns.map(floor).collect::<Vec<_>>())
     }

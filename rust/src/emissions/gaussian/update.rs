@@ -4,14 +4,14 @@ use ndarray::Array2;
 
 use super::Gaussian;
 use super::student::DOF_RANGE;
-use crate::data::Units;
+use crate::data::OutputScales;
 use crate::error::{Error, Result};
 use crate::linalg::{add_to, dot};
 use crate::regression::{Root, Sums};
 
 impl Gaussian {
     /// Coefficients given the old covariances, then covariances given the new coefficients.
-    pub(super) fn update(&self, sums: &Sums, units: &Units) -> Result<Self> {
+    pub(super) fn update(&self, sums: &Sums, scales: &OutputScales) -> Result<Self> {
         let (weights, dof_derivatives) = self.split_totals(sums);
         let mut counts = weights.to_vec();
         let mut roots: Vec<Root> = sums.moments.iter().map(|moments| moments.root()).collect();
@@ -30,7 +30,7 @@ impl Gaussian {
             .flat_map(|(root, change)| self.scatter(root, change))
             .collect();
         let floors: Vec<f64> =
-            self.coefficients.design.outputs.clone().map(|column| units.floor(column)).collect();
+            self.coefficients.design.outputs.clone().map(|column| scales.floor(column)).collect();
         let covariances = self.covariances.estimate(scatters, &counts, &floors);
         Ok(Self {
             covariances: covariances

@@ -10,11 +10,11 @@ mod poisson;
 use super::Part;
 use crate::data::Support;
 use crate::random::Generator;
-use crate::regression::{Coefficients, Shapes};
+use crate::regression::{Coefficients, PositiveParameters};
 use crate::simd::*;
 
 /// The part for a family's name. `shapes` is empty for a family that has none.
-pub fn glm(family: &str, coefficients: Coefficients, shapes: Shapes) -> Option<Part> {
+pub fn glm(family: &str, coefficients: Coefficients, shapes: PositiveParameters) -> Option<Part> {
     let build = match family {
         "bernoulli" => part::build::<bernoulli::Bernoulli>,
         "gamma" => part::build::<gamma::Gamma>,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ndarray::ArrayViewMut2;
 
 use super::Family;
-use crate::data::{Frame, Source, Support, Units};
+use crate::data::{Frame, OutputScales, Source, Support};
 use crate::emissions::{Emissions, Part};
 use crate::error::{Error, Result};
 use crate::random::Generator;
@@ -18,11 +18,11 @@ use crate::simd::*;
 /// cell's weight and weighted sum of outputs.
 struct Glm<F> {
     coefficients: Coefficients,
-    shapes: Shapes,
+    shapes: PositiveParameters,
     family: PhantomData<F>,
 }
 
-pub(super) fn build<F: Family>(coefficients: Coefficients, shapes: Shapes) -> Part {
+pub(super) fn build<F: Family>(coefficients: Coefficients, shapes: PositiveParameters) -> Part {
     Arc::new(Glm::<F> { coefficients, shapes, family: PhantomData })
 }
 
@@ -158,7 +158,7 @@ impl<F: Family> Emissions for Glm<F> {
         });
     }
 
-    fn maximize(&self, sums: &Sums, _units: &Units) -> Result<Part> {
+    fn maximize(&self, sums: &Sums, _scales: &OutputScales) -> Result<Part> {
         let (coefficients, num_terms) = (&self.coefficients, self.coefficients.num_terms());
         let (shape_derivatives, averages) = sums.totals.split_at(2 * self.num_cells());
         let change = if num_terms == 1 && coefficients.ties.num_shared == 0 {
@@ -178,7 +178,7 @@ impl<F: Family> Emissions for Glm<F> {
             coefficients.damp(&mut change, 1, &sums.ranges);
             change
         };
-        let shapes = F::SHAPE.map_or_else(Shapes::default, |(_, range)| {
+        let shapes = F::SHAPE.map_or_else(PositiveParameters::default, |(_, range)| {
             self.shapes.improve(shape_derivatives, range)
         });
         if !change.iter().chain(&shapes.values).all(|x| x.is_finite()) {
@@ -213,7 +213,7 @@ impl<F: Family> Emissions for Glm<F> {
     fn floor_margin(
         &self,
         state: usize,
-        _units: &Units,
+        _scales: &OutputScales,
         _skip_constant_columns: bool,
     ) -> Option<f64> {
         // Only a continuous density can grow without bound.

@@ -5,14 +5,14 @@ const REDUNDANT_NORM: f64 = 1e-11;
 
 /// The triangular factor of the rows so far. Each row ends with its right-hand side.
 #[derive(Default)]
-pub struct Triangle {
+pub struct GivensQr {
     size: usize,
     rows: Vec<f64>,
     /// The largest entry that each unknown's column has had.
     pub scales: Vec<f64>,
 }
 
-impl Triangle {
+impl GivensQr {
     pub fn new(size: usize) -> Self {
         Self { size, rows: vec![0.0; size * (size + 1)], scales: vec![0.0; size] }
     }
