@@ -17,9 +17,6 @@ pub enum Error {
     /// Raised by the caller's own code, and handed back unchanged.
     #[error(transparent)]
     Caller(Box<dyn std::error::Error + Send + Sync>),
-    /// Tells a pass to start again, with exact messages at its cuts.
-    #[error("a tiny probability at a cut may matter")]
-    TooLenient,
     #[error("stopped because another task failed")]
     Cancelled,
 }

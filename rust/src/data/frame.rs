@@ -18,7 +18,7 @@ pub struct Frame {
     pub missing: Vec<u8>,
     /// The lanes whose segment reaches each step, with zeros after the last.
     pub live: Vec<u8>,
-    /// The lanes that begin a sequence, and so have no move into step 0.
+    /// The lanes that begin a sequence, and so have no transition into step 0.
     pub starting: u8,
     /// For each table, whether a value is missing from the segments' own rows.
     pub has_gaps: [bool; Source::ALL.len()],

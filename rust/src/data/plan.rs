@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::parallel;
 use crate::simd::{LANES, chunks};
 
-/// Uncut sequences are listed and sorted this many at a time, to bound memory.
+/// Uncut sequences are sorted this many at a time, to bound memory.
 const BATCH: usize = 4096;
 /// Roughly in cycles: less work than this is not worth handing to another thread.
 const TASK_COST: usize = 100_000;
@@ -39,7 +39,7 @@ impl Segment {
 }
 
 enum Task {
-    Listed(Range<usize>),
+    Sorted(Range<usize>),
     /// The uncut ones among these sequences.
     Sequences(Range<usize>),
 }
@@ -49,7 +49,7 @@ pub struct Plan {
     pub pieces: Vec<Segment>,
     pub worth_threads: bool,
     /// Longest first, so that neighbours fill their lanes.
-    listed: Vec<Segment>,
+    sorted: Vec<Segment>,
     group_len: usize,
     tasks: Vec<Task>,
     max_len: usize,
@@ -60,47 +60,47 @@ impl Plan {
     /// that each task hands back.
     pub fn new(data: &Data, max_len: usize, step_cost: usize, sum_len: usize) -> Self {
         let num_sequences = data.ends.len();
-        let (mut pieces, mut listed) = (Vec::new(), Vec::new());
-        let mut unlisted_rows = 0;
+        let (mut pieces, mut sorted) = (Vec::new(), Vec::new());
+        let mut batched_rows = 0;
         for sequence in 0..num_sequences {
             let len = data.rows_of(sequence).len();
             if len > max_len {
                 cut(data, sequence, len.div_ceil(max_len), &mut pieces);
             } else if num_sequences <= BATCH {
-                listed.push(Segment::new(data, sequence, 0..len));
+                sorted.push(Segment::new(data, sequence, 0..len));
             } else {
-                unlisted_rows += len;
+                batched_rows += len;
             }
         }
-        listed.extend_from_slice(&pieces);
-        listed.sort_by_key(|segment| Reverse(segment.len));
+        sorted.extend_from_slice(&pieces);
+        sorted.sort_by_key(|segment| Reverse(segment.len));
 
         // A step may cost by its live lanes, so ten segments go as five and five.
-        let group_len = listed.len().div_ceil(listed.len().div_ceil(LANES).max(1)).max(1);
-        let listed_steps: usize = listed.iter().step_by(group_len).map(|segment| segment.len).sum();
-        let steps = listed_steps + unlisted_rows / LANES;
+        let group_len = sorted.len().div_ceil(sorted.len().div_ceil(LANES).max(1)).max(1);
+        let sorted_steps: usize = sorted.iter().step_by(group_len).map(|segment| segment.len).sum();
+        let steps = sorted_steps + batched_rows / LANES;
         let most_tasks = ((1 << 23) / sum_len.max(1)).clamp(4, MAX_TASKS);
         // Handing back a sum costs a few cycles for each value, which more work can hide better.
         let [least, ample] = [50, 400].map(|cycles| (TASK_COST + cycles * sum_len) / step_cost);
         let task_steps = (steps / 16).clamp(least, ample).max(steps / most_tasks).max(1);
         let mut tasks = Vec::new();
         let (mut first, mut load) = (0, 0);
-        for group in chunks(listed.len(), group_len) {
-            load += listed[group.start].len;
-            if load >= task_steps || group.end == listed.len() {
-                tasks.push(Task::Listed(first..group.end));
+        for group in chunks(sorted.len(), group_len) {
+            load += sorted[group.start].len;
+            if load >= task_steps || group.end == sorted.len() {
+                tasks.push(Task::Sorted(first..group.end));
                 (first, load) = (group.end, 0);
             }
         }
         if let Some(each) =
-            (task_steps * LANES).saturating_mul(num_sequences).checked_div(unlisted_rows)
+            (task_steps * LANES).saturating_mul(num_sequences).checked_div(batched_rows)
         {
             tasks.extend(chunks(num_sequences, each.max(16 * LANES)).map(Task::Sequences));
         }
         Self {
             pieces,
             worth_threads: steps * step_cost >= 2 * TASK_COST,
-            listed,
+            sorted,
             group_len,
             tasks,
             max_len,
@@ -112,9 +112,9 @@ impl Plan {
     }
 
     /// The segments of a task that may have cuts.
-    pub fn listed(&self, task: usize) -> &[Segment] {
+    pub fn sorted(&self, task: usize) -> &[Segment] {
         match &self.tasks[task] {
-            Task::Listed(range) => &self.listed[range.clone()],
+            Task::Sorted(range) => &self.sorted[range.clone()],
             Task::Sequences(_) => &[],
         }
     }
@@ -138,7 +138,7 @@ impl Plan {
             })
         };
         let Task::Sequences(sequences) = &self.tasks[task] else {
-            return visit_all(self.listed(task), self.group_len);
+            return visit_all(self.sorted(task), self.group_len);
         };
         let mut batch = Vec::new();
         chunks(sequences.len(), BATCH).try_for_each(|range| {

@@ -5,6 +5,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::Frame;
 use crate::simd::*;
 
+/// So many vectors stay in the nearest cache while each lane takes its turn.
+const SCATTER_RUN: usize = 256;
+
 /// Rows of 64-bit cells. Relaxed atomic stores compile to plain ones.
 #[derive(Clone, Copy)]
 pub struct Sink<'a> {
@@ -51,29 +54,14 @@ impl<'a> Sink<'a> {
 
     /// Writes `rows`, whose first is step `first` of the frame, back to where each lane came from.
     pub fn scatter(&self, frame: &Frame, first: usize, rows: &[Lanes]) {
-        let mut lanes: [&[AtomicU64]; LANES] = [&[]; LANES];
-        for (cells, segment) in lanes.iter_mut().zip(&frame.segments) {
-            let own = &self.cells[segment.row * self.width..][..segment.len * self.width];
-            *cells = &own[own.len().min(first * self.width)..];
-        }
-        vectorized!(|s| {
-            for (index, block) in rows.chunks(LANES).enumerate() {
-                let (at, runs) = (index * LANES, transposed_from(s, block, 0));
-                for lane in 0..LANES {
-                    let cells = lanes[lane].get(at..).unwrap_or_default();
-                    if block.len() == LANES && cells.len() >= LANES {
-                        // SAFETY: atomics may be written through a shared borrow, and no other
-                        // thread touches a segment's rows while it is being visited.
-                        unsafe {
-                            cells.as_ptr().cast::<[f64; LANES]>().cast_mut().write(runs[lane])
-                        };
-                        continue;
-                    }
-                    for (cell, value) in cells.iter().zip(block) {
-                        cell.store(value.0[lane].to_bits(), Relaxed);
-                    }
+        for (index, run) in rows.chunks(SCATTER_RUN).enumerate() {
+            let done = first * self.width + index * SCATTER_RUN;
+            for (lane, segment) in frame.segments.iter().enumerate().take(LANES) {
+                let own = &self.cells[segment.row * self.width..][..segment.len * self.width];
+                for (cell, value) in own.get(done..).unwrap_or_default().iter().zip(run) {
+                    cell.store(value.0[lane].to_bits(), Relaxed);
                 }
             }
-        });
+        }
     }
 }

@@ -56,7 +56,7 @@ impl<'a, T: Number> Strided<'a, T> {
     /// The first of `len` entries of `column` from `row` on, which must all exist.
     #[inline(always)]
     fn origin_of(&self, row: usize, len: usize, column: usize) -> *const T {
-        assert!(row + len <= self.shape[0] && column < self.shape[1]);
+        assert!(len <= self.shape[0] && row <= self.shape[0] - len && column < self.shape[1]);
         self.origin
             .wrapping_offset(row as isize * self.strides[0] + column as isize * self.strides[1])
     }

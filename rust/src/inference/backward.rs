@@ -1,16 +1,16 @@
-//! The backward recursion, on the ratio of each step's smoothed law to its predicted one.
+//! The backward recursion, on the ratio of each step's smoothed distribution to its predicted one.
 
 use super::Trellis;
+use super::kernels::{Product, two_rows, with_compiled_size};
 use super::matrix::{Direction, Matrix};
-use super::mover::{Mover, two_rows, with_compiled_size};
-use super::weight::*;
+use super::semiring::*;
 use crate::simd::*;
 
 impl Trellis {
     /// The lanes in `given` have the posterior of their last step in `returning`.
-    pub(super) fn backward(&mut self, matrix: Option<&Matrix>, given: u8) {
-        if self.form == Form::Wide {
-            return vectorized!(|s| self.backward_as::<_, Wide<_>, 0>(s, matrix, given));
+    pub fn backward(&mut self, matrix: Option<&Matrix>, given: u8) {
+        if self.form == Form::ExtendedRange {
+            return vectorized!(|s| self.backward_as::<_, ExtendedRange<_>, 0>(s, matrix, given));
         }
         with_compiled_size!(matrix, |K| {
             vectorized!(|s| self.backward_as::<_, Scaled<_>, K>(s, matrix, given))
@@ -25,8 +25,9 @@ impl Trellis {
         given: u8,
     ) {
         let (size, len) = (if K > 0 { K } else { self.num_states }, self.frame.len);
-        let moves = cells(&self.moves, self.num_moves(matrix.is_none()));
-        let mut mover = Mover::new::<S, K>(s, matrix, moves, W::FORM, Direction::Backward);
+        let transitions = cells(&self.transitions, self.num_transitions(matrix.is_none()));
+        let mut product =
+            Product::new::<S, K>(s, matrix, transitions, W::FORM, Direction::Backward);
         let filtered = cells::<W::Cell>(&self.filtered, (len + 1) * size);
         let gains = cells_mut::<W::Cell>(&mut self.gains, len * size);
         let last_predicted = cells::<W::Cell>(&self.last_predicted, size);
@@ -48,7 +49,8 @@ impl Trellis {
             // Descending like the steps, so that the hardware sees one stream to fetch ahead.
             for k in (0..size).rev() {
                 let future = W::load(s, &future[k]);
-                posterior[k].store(W::load(s, &filtered[k]).times(future).value());
+                // Rounding may lift a certain state just past 1.
+                posterior[k].store(W::load(s, &filtered[k]).times(future).value().min(1.0));
                 let ratio = W::load(s, &gains[k]).times(future);
                 ratio.store(&mut gains[k]);
                 ratio.store(&mut ratios[k]);
@@ -60,11 +62,11 @@ impl Trellis {
                     let last = W::ratio(returning[k].load(s), W::load(s, &last_predicted[k]));
                     let ratio = W::select(mask(s, ending), last, W::load(s, &gains[k]));
                     W::select(starting, W::zero(s), ratio).store(&mut gains[k]);
-                    posterior[k].store_where(mask(s, ending), returning[k].load(s));
+                    posterior[k].store_where(mask(s, ending), returning[k].load(s).min(1.0));
                 }
                 ratios.copy_from_slice(gains);
             }
-            mover.apply::<S, W, K>(s, t, live[t], ratios, future);
+            product.apply::<S, W, K>(s, t, live[t], ratios, future);
         }
         for k in 0..size {
             returning[k].store(W::load(s, &filtered[k]).times(W::load(s, &future[k])).value());

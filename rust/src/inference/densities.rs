@@ -7,7 +7,7 @@ use crate::data::{Data, Frame, Source};
 use crate::error::{Error, Result};
 use crate::simd::*;
 
-/// Fills a column of `out` for each state, and counts the rows that carry evidence.
+/// Fills a column of `out` for each emitting state, and counts the rows that are scored.
 pub fn log_densities(
     chain: &dyn Chain,
     data: &Data,
@@ -15,24 +15,26 @@ pub fn log_densities(
     steps: Range<usize>,
     out: &mut [Lanes],
 ) -> Result<usize> {
-    let evidence = &mut [0; CHUNK][..steps.len()];
+    let scored = &mut [0; CHUNK][..steps.len()];
     if data.table(Source::Densities).width() > 0 {
-        copy_given(chain.num_states(), frame, steps.clone(), out, evidence)?;
+        copy_given(chain.num_emitting_states(), frame, steps.clone(), out, scored)?;
     } else {
-        chain.log_densities(frame, steps.clone(), out, evidence);
+        chain.log_densities(frame, steps.clone(), out, scored);
     }
     if data.table(Source::Known).width() > 0 {
+        let map = chain.state_map();
         vectorized!(|s| {
             for (i, known) in frame.column(Source::Known, 0, steps.clone()).iter().enumerate() {
                 let pinned = known.load(s).simd_ge(0.0) & mask(s, frame.live[steps.start + i]);
-                for state in 0..chain.num_states() {
-                    let excluded = pinned & !known.load(s).simd_eq(state as f64);
+                for state in 0..chain.num_emitting_states() {
+                    let label = map.map_or(state, |map| map.of_emitting(state));
+                    let excluded = pinned & !known.load(s).simd_eq(label as f64);
                     out[state * STRIDE + i].store_where(excluded, splat(s, f64::NEG_INFINITY));
                 }
             }
         });
     }
-    let (words, rest) = evidence.as_chunks::<8>();
+    let (words, rest) = scored.as_chunks::<8>();
     let in_words: u32 = words.iter().map(|&word| u64::from_ne_bytes(word).count_ones()).sum();
     Ok((in_words + rest.iter().map(|lanes| lanes.count_ones()).sum::<u32>()) as usize)
 }
@@ -42,10 +44,10 @@ fn copy_given(
     frame: &Frame,
     steps: Range<usize>,
     out: &mut [Lanes],
-    evidence: &mut [u8],
+    scored: &mut [u8],
 ) -> Result<()> {
     let missing = |state| &frame.missing[frame.offset(Source::Densities, state)..][steps.clone()];
-    for (i, lanes) in evidence.iter_mut().enumerate() {
+    for (i, lanes) in scored.iter_mut().enumerate() {
         *lanes = frame.live[steps.start + i] & !missing(0)[i];
     }
     for state in 0..num_states {

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::guard::Guard;
+use super::kernels::{Product, two_rows, with_compiled_size};
 use super::matrix::{Direction, Matrix};
-use super::mover::{Mover, two_rows, with_compiled_size};
-use super::weight::*;
+use super::semiring::*;
+use super::splitting::UnderflowBound;
 use super::{Chain, Trellis};
 use crate::data::Data;
 use crate::error::Result;
@@ -44,7 +44,7 @@ impl Trellis {
     /// Returns false as soon as `Scaled` weights might be inexact.
     ///
     /// The lanes in `inexact` enter over a lenient cut.
-    pub(super) fn forward(
+    pub fn forward(
         &mut self,
         chain: &dyn Chain,
         data: &Data,
@@ -52,7 +52,7 @@ impl Trellis {
         inexact: u8,
     ) -> Result<bool> {
         let (size, matrix, mut carry) = (self.num_states, chain.matrix(), Carry::default());
-        with_weight!(self.form, |W| vectorized!(
+        with_semiring!(self.form, |W| vectorized!(
             |s| self.begin::<_, W<_>>(s, chain, inexact, &mut carry)
         ))?;
         let mut buffer = scratch::<Lanes>((size + 1) * STRIDE);
@@ -63,8 +63,8 @@ impl Trellis {
             self.find_densities(chain, data, steps.clone(), densities, shifts)?;
             let chunk = Chunk { steps, densities, shifts };
             macro_rules! advance {
-                ($weight:ident, $size:expr, $guarded:literal) => {
-                    vectorized!(|s| self.advance::<_, $weight<_>, $size, $guarded>(
+                ($weight:ident, $size:expr, $bounded:literal) => {
+                    vectorized!(|s| self.advance::<_, $weight<_>, $size, $bounded>(
                         s, matrix, chunk, keep, &mut carry
                     ))
                 };
@@ -74,19 +74,19 @@ impl Trellis {
                     with_compiled_size!(matrix, |K| advance!(Scaled, K, false))
                 }
                 Form::Scaled => advance!(Scaled, 0, true),
-                Form::Best => with_compiled_size!(matrix, |K| advance!(Best, K, false)),
-                Form::Wide => advance!(Wide, 0, false),
+                Form::MaxPlus => with_compiled_size!(matrix, |K| advance!(MaxPlus, K, false)),
+                Form::ExtendedRange => advance!(ExtendedRange, 0, false),
             };
             if !is_exact {
                 return Ok(false);
             }
         }
-        with_weight!(self.form, |W| vectorized!(|s| self.finish::<_, W<_>>(s, &carry)));
+        with_semiring!(self.form, |W| vectorized!(|s| self.finish::<_, W<_>>(s, &carry)));
         Ok(true)
     }
 
     #[inline(always)]
-    fn begin<S: Simd, W: Weight<S>>(
+    fn begin<S: Simd, W: Semiring<S>>(
         &mut self,
         s: S,
         chain: &dyn Chain,
@@ -103,14 +103,14 @@ impl Trellis {
         sized_to(&mut self.leaving, size);
         one.store(cell_mut(&mut carry.total));
         one.store(cell_mut(&mut carry.last_total));
-        carry.error.store(Guard::first_error(s, size, inexact));
+        carry.error.store(UnderflowBound::first_error(s, size, inexact));
         (self.num_observations, self.possible_steps, self.dropped) = Default::default();
-        if chain.matrix().is_none() { self.load_moves::<S, W>(s, chain) } else { Ok(()) }
+        if chain.matrix().is_none() { self.load_transitions::<S, W>(s, chain) } else { Ok(()) }
     }
 
     /// Calls nothing, so that what it carries stays in registers.
     #[inline(always)]
-    fn advance<S: Simd, W: Weight<S>, const K: usize, const GUARDED: bool>(
+    fn advance<S: Simd, W: Semiring<S>, const K: usize, const BOUNDED: bool>(
         &mut self,
         s: S,
         matrix: Option<&Matrix>,
@@ -122,8 +122,8 @@ impl Trellis {
         // Without a row for each step, the first one holds the latest weights between chunks.
         let kept = |least: Keep| if keep >= least { steps.clone() } else { 0..0 };
         let (for_filtered, for_gains) = (kept(Keep::Filtered), kept(Keep::All));
-        let moves = cells(&self.moves, self.num_moves(matrix.is_none()));
-        let mut mover = Mover::new::<S, K>(s, matrix, moves, W::FORM, Direction::Forward);
+        let transitions = cells(&self.transitions, self.num_transitions(matrix.is_none()));
+        let mut product = Product::new::<S, K>(s, matrix, transitions, W::FORM, Direction::Forward);
         let filtered = cells_mut::<W::Cell>(&mut self.filtered, (for_filtered.end + 1) * size);
         let (first_row, filtered) = filtered[for_filtered.start * size..].split_at_mut(size);
         let gains = cells_mut::<W::Cell>(&mut self.gains, for_gains.end * size);
@@ -134,9 +134,9 @@ impl Trellis {
         let (live, starting) = (&self.frame.live[steps.start..=steps.end], self.frame.starting);
         let (densities, shifts) = (&densities[..size * STRIDE], &shifts[..STRIDE]);
 
-        two_rows!(row, moved: [W::Cell; size], K);
+        two_rows!(row, next: [W::Cell; size], K);
         row.copy_from_slice(first_row);
-        let mut guard = Guard::new(carry.error.load(s), size);
+        let mut bound = UnderflowBound::new(carry.error.load(s), size);
         let mut total = W::load(s, cell_mut(&mut carry.total));
         let (mut log_scale, mut possible_steps) =
             (carry.log_scale.load(s), self.possible_steps.load(s));
@@ -144,17 +144,17 @@ impl Trellis {
         for i in 0..(live.len() - 1).min(CHUNK) {
             let (t, ending) = (steps.start + i, live[i] & !live[i + 1]);
             let (factor, log_factor) = total.rescaler();
-            mover.apply::<S, W, K>(s, t, live[i], row, moved);
+            product.apply::<S, W, K>(s, t, live[i], row, next);
             if t == 0 {
                 let one = W::from_log(splat(s, 0.0));
                 for k in 0..size {
-                    W::select(mask(s, starting), one, W::load(s, &moved[k])).store(&mut moved[k]);
+                    W::select(mask(s, starting), one, W::load(s, &next[k])).store(&mut next[k]);
                 }
             }
             for k in 0..if ending != 0 { size } else { 0 } {
-                let (last, mut predicted) = (&mut last_predicted[k], W::load(s, &moved[k]));
-                if GUARDED {
-                    let doubts = guard.doubts(predicted.times(factor).value());
+                let (last, mut predicted) = (&mut last_predicted[k], W::load(s, &next[k]));
+                if BOUNDED {
+                    let doubts = bound.doubts(predicted.times(factor).value());
                     predicted = W::select(doubts, W::zero(s), predicted);
                 }
                 W::select(mask(s, ending), predicted, W::load(s, last)).store(last);
@@ -163,16 +163,16 @@ impl Trellis {
             let (mut kept, mut gains) = (filtered.next(), gains.next());
             for k in 0..size {
                 let (predicted, density) =
-                    (W::load(s, &moved[k]), densities[k * STRIDE + i].load(s));
+                    (W::load(s, &next[k]), densities[k * STRIDE + i].load(s));
                 let gain = W::from_relative(density).times(factor);
                 let mut weight = predicted.times(gain);
-                if GUARDED {
-                    guard.note(predicted.times(factor).value(), density);
+                if BOUNDED {
+                    bound.note(predicted.times(factor).value(), density);
                     weight = W::select(weight.value().simd_ge(NEGLIGIBLE), weight, W::zero(s));
                 }
                 if let Some(kept) = &mut kept {
                     weight.store(&mut kept[k]);
-                    if let Some(gains) = gains.as_mut().filter(|_| W::FORM != Form::Best) {
+                    if let Some(gains) = gains.as_mut().filter(|_| W::FORM != Form::MaxPlus) {
                         gain.store(&mut gains[k]);
                     }
                 }
@@ -180,15 +180,15 @@ impl Trellis {
                 total = if k == 0 { weight } else { total.plus(weight) };
             }
             let lost =
-                if W::FORM == Form::Best { log_factor } else { shifts[i].load(s) + log_factor };
+                if W::FORM == Form::MaxPlus { log_factor } else { shifts[i].load(s) + log_factor };
             log_scale += lost;
-            if keep == Keep::Filtered && W::FORM != Form::Best {
+            if keep == Keep::Filtered && W::FORM != Form::MaxPlus {
                 log_scales[t].store(lost);
             }
             possible_steps += only(!total.is_zero(), splat(s, 1.0));
             let mut in_doubt = splat(s, 0.0);
-            if GUARDED {
-                let Some(mass) = guard.close(total.rescaler().0.value()) else { return false };
+            if BOUNDED {
+                let Some(mass) = bound.close(total.rescaler().0.value()) else { return false };
                 in_doubt = mass;
             }
             if ending != 0 {
@@ -205,13 +205,13 @@ impl Trellis {
         }
         total.store(cell_mut(&mut carry.total));
         carry.log_scale.store(log_scale);
-        carry.error.store(guard.error);
+        carry.error.store(bound.error);
         self.possible_steps.store(possible_steps);
         true
     }
 
     #[inline(always)]
-    fn finish<S: Simd, W: Weight<S>>(&mut self, s: S, carry: &Carry) {
+    fn finish<S: Simd, W: Semiring<S>>(&mut self, s: S, carry: &Carry) {
         let log_total = W::load(s, &cells(&carry.last_total, 1)[0]).ln();
         let predicted = cells::<W::Cell>(&self.last_predicted, self.num_states);
         for (log, predicted) in self.leaving.iter_mut().zip(predicted) {
@@ -221,18 +221,19 @@ impl Trellis {
         self.scores.store(carry.last_log_scale.load(s) + log_total);
     }
 
-    /// Fills `moves` with transitions that vary.
+    /// Fills `transitions` with transitions that vary.
     #[inline(always)]
-    fn load_moves<S: Simd, W: Weight<S>>(&mut self, s: S, chain: &dyn Chain) -> Result<()> {
+    fn load_transitions<S: Simd, W: Semiring<S>>(&mut self, s: S, chain: &dyn Chain) -> Result<()> {
         let size = self.num_states;
-        let moves = cells_mut::<W::Cell>(&mut self.moves, self.frame.len * size * size);
+        let transitions = cells_mut::<W::Cell>(&mut self.transitions, self.frame.len * size * size);
         let mut logs = scratch::<Lanes>(size * STRIDE);
         for steps in chunks(self.frame.len, CHUNK) {
             for origin in 0..size {
                 chain.log_transitions(&self.frame, origin, steps.clone(), &mut logs)?;
                 for (j, column) in logs.chunks(STRIDE).enumerate() {
                     for (t, log) in steps.clone().zip(column) {
-                        W::from_log(log.load(s)).store(&mut moves[(t * size + origin) * size + j]);
+                        W::from_log(log.load(s))
+                            .store(&mut transitions[(t * size + origin) * size + j]);
                     }
                 }
             }
@@ -240,8 +241,8 @@ impl Trellis {
         Ok(())
     }
 
-    /// The number of cells in `moves`.
-    pub(super) fn num_moves(&self, varying: bool) -> usize {
+    /// The number of cells in `transitions`.
+    pub fn num_transitions(&self, varying: bool) -> usize {
         if varying { self.frame.len * self.num_states.pow(2) } else { 0 }
     }
 }

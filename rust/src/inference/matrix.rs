@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use ndarray::Array2;
 
-use super::weight::{Entry, Form};
+use super::semiring::{Entry, Form};
 use crate::simd::{LANES, Lanes, Panels, TILE_ROWS};
 
 /// Where a matrix may be non-zero, in compressed rows.
@@ -86,7 +86,7 @@ impl Matrix {
         Self { pattern, values, lists, panels, small, by_rows, range }
     }
 
-    /// Whether every state is always likely enough for `Scaled` weights to need no guard.
+    /// Whether every state is always likely enough for `Scaled` weights to need no `UnderflowBound`.
     pub(super) fn mixes(&self) -> bool {
         self.range[0] >= 1e-60
     }
@@ -95,7 +95,7 @@ impl Matrix {
     pub(super) fn negligible_share(&self, form: Form) -> f64 {
         let [low, high] = self.range;
         match form {
-            Form::Best => (low / high).ln() - 1.0,
+            Form::MaxPlus => (low / high).ln() - 1.0,
             _ if self.mixes() => 1e-17 * low / self.num_states() as f64,
             _ => 0.0,
         }

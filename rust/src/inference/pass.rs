@@ -1,9 +1,9 @@
 //! One pass over all the data: plan it, run the recursions on each group, add up the results.
 
-use super::cuts::Cuts;
-use super::guard::Rigor;
-use super::sizing::{CACHE_BYTES, Cutting, cutting, step_cost};
-use super::{Chain, Recursion, Trellis};
+use super::splitting::BoundaryTolerance;
+use super::splitting::Cuts;
+use super::splitting::{CACHE_BYTES, Cutting, cutting, step_cost};
+use super::{Chain, Posterior, Recursion, Trellis};
 use crate::data::{Data, Frame, Plan, Sink, Source};
 use crate::error::{Error, Result};
 use crate::parallel;
@@ -16,13 +16,13 @@ pub trait Pass: Sync {
     fn recursion(&self) -> Recursion<'_>;
     fn zero(&self) -> Self::Sum;
     /// May be called again for the same rows, with a fresh sum, after a bad guess at a cut.
-    fn visit(&self, trellis: &mut Trellis, sum: &mut Self::Sum) -> Result<()>;
+    fn visit(&self, posterior: &Posterior, sum: &mut Self::Sum) -> Result<()>;
     fn merge(&self, sum: &mut Self::Sum, other: Self::Sum);
 
     /// Follows a sum's last visit, on the same thread.
     fn finish(&self, _sum: &mut Self::Sum) {}
 
-    /// Whether it reads the tiny entries of each sequence's last filtered law.
+    /// Whether it reads the tiny entries of each sequence's last filtered distribution.
     fn needs_exact_ends(&self) -> bool {
         false
     }
@@ -64,37 +64,38 @@ pub fn run<P: Pass>(
     scores: Option<Sink>,
 ) -> Result<(Totals, P::Sum)> {
     let recursion = pass.recursion();
-    let rigor = if pass.needs_exact_ends() {
-        Rigor::ExactEnds
+    let tolerance = if pass.needs_exact_ends() {
+        BoundaryTolerance::ExactEnds
     } else if recursion.is_viterbi() || chain.matrix().is_some_and(|matrix| matrix.mixes()) {
-        Rigor::ExactCuts
+        BoundaryTolerance::ExactCuts
     } else {
-        Rigor::Lenient
+        BoundaryTolerance::Lenient
     };
-    let mut sizes = cutting(chain, data, recursion, rigor)?;
-    match run_with(chain, data, pass, scores, rigor, sizes) {
-        Err(Error::TooLenient) => {}
-        outcome => return outcome,
+    let mut sizes = cutting(chain, data, recursion, tolerance)?;
+    if let Some(outcome) = run_with(chain, data, pass, scores, tolerance, sizes)? {
+        return Ok(outcome);
     }
     // A chain that does not forget by lenient standards will not by exact ones.
     if let (_, Cutting::Guessed(_)) = sizes {
-        sizes = cutting(chain, data, recursion, Rigor::ExactCuts)?;
+        sizes = cutting(chain, data, recursion, BoundaryTolerance::ExactCuts)?;
     }
-    run_with(chain, data, pass, scores, Rigor::ExactCuts, sizes)
+    let outcome = run_with(chain, data, pass, scores, BoundaryTolerance::ExactCuts, sizes)?;
+    Ok(outcome.expect("exact messages are never too lenient"))
 }
 
+/// None if the tolerance was too lenient for this data.
 fn run_with<P: Pass>(
     chain: &dyn Chain,
     data: &Data,
     pass: &P,
     scores: Option<Sink>,
-    rigor: Rigor,
+    tolerance: BoundaryTolerance,
     (max_len, cutting): (usize, Cutting),
-) -> Result<(Totals, P::Sum)> {
+) -> Result<Option<(Totals, P::Sum)>> {
     let recursion = pass.recursion();
     let plan = Plan::new(data, max_len, step_cost(chain, recursion), pass.sum_len());
     let (mut storage, mut piece_scores) = (Vec::new(), vec![0.0; plan.pieces.len()]);
-    let cuts = Cuts::new(chain, data, recursion, rigor, &plan, &mut storage);
+    let cuts = Cuts::new(chain, data, recursion, tolerance, &plan, &mut storage);
     let piece_scores = Sink::new(&mut piece_scores, 1);
 
     let run_task = |task| {
@@ -105,8 +106,11 @@ fn run_with<P: Pass>(
                     Cutting::InRounds => cuts.solve_in_rounds(trellis, group)?,
                     _ => cuts.solve(trellis, group, true, true)?,
                 }
+                if cuts.are_too_lenient() {
+                    return Ok(());
+                }
                 totals.merge(score(trellis, scores, piece_scores));
-                pass.visit(trellis, &mut sum)
+                pass.visit(&Posterior::new(chain, trellis, recursion), &mut sum)
             })
         })?;
         pass.finish(&mut sum);
@@ -122,7 +126,7 @@ fn run_with<P: Pass>(
         let changed = cuts.settle(true)?;
         let is_changed = |task: &usize| {
             let mut pieces = plan
-                .listed(*task)
+                .sorted(*task)
                 .iter()
                 .filter_map(|s| s.cut_before.or(s.cut_after.map(|c| c - 1)));
             pieces.any(|piece| changed[piece as usize])
@@ -131,6 +135,9 @@ fn run_with<P: Pass>(
         let redone =
             parallel::map(again.len(), plan.worth_threads, |index| run_task(again[index]))?;
         again.into_iter().zip(redone).for_each(|(task, result)| results[task] = result);
+    }
+    if cuts.are_too_lenient() {
+        return Ok(None);
     }
 
     if let Some(scores) = scores {
@@ -146,7 +153,7 @@ fn run_with<P: Pass>(
         pass.merge(&mut sum, more);
         (totals, sum)
     });
-    Ok(merged.unwrap_or_else(|| (Totals::default(), pass.zero())))
+    Ok(Some(merged.unwrap_or_else(|| (Totals::default(), pass.zero()))))
 }
 
 /// A sequence's last segment writes to `scores`, and the others to `piece_scores`.

@@ -1,9 +1,9 @@
 //! State paths traced back through the filtered weights: the best one, or draws from the posterior.
 
-use super::Trellis;
+use super::kernels::with_compiled_size;
 use super::matrix::{Direction, Matrix};
-use super::mover::with_compiled_size;
-use super::weight::*;
+use super::semiring::*;
+use super::{Chain, Trellis};
 use crate::data::{Frame, Sink};
 use crate::random::Numbered;
 use crate::simd::*;
@@ -26,13 +26,8 @@ fn state_of(states: &Lanes, lane: usize) -> usize {
 
 impl Trellis {
     /// The lanes in `given` have the state of their last step in `returning`.
-    pub(super) fn trace_paths(
-        &mut self,
-        matrix: Option<&Matrix>,
-        paths: Paths,
-        given: u8,
-        write: bool,
-    ) {
+    pub fn trace_paths(&mut self, chain: &dyn Chain, paths: Paths, given: u8, write: bool) {
+        let matrix = chain.matrix();
         let mut states = scratch::<Lanes>(self.frame.len + 1);
         let mut uniforms = scratch::<Lanes>(self.frame.len + 1);
         for path in 0..paths.count {
@@ -55,13 +50,19 @@ impl Trellis {
                         |K| vectorized!(|s| trace.run::<_, Scaled<_>, K>(s))
                     )
                 }
-                Form::Best => {
-                    with_compiled_size!(matrix, |K| vectorized!(|s| trace.run::<_, Best<_>, K>(s)))
+                Form::MaxPlus => {
+                    with_compiled_size!(matrix, |K| vectorized!(
+                        |s| trace.run::<_, MaxPlus<_>, K>(s)
+                    ))
                 }
-                Form::Wide => vectorized!(|s| trace.run::<_, Wide<_>, 0>(s)),
+                Form::ExtendedRange => vectorized!(|s| trace.run::<_, ExtendedRange<_>, 0>(s)),
             }
             self.returning[path] = Lanes(states[0].0.map(|state| state.to_bits() as f64));
             if write {
+                if let Some(map) = chain.state_map() {
+                    let states: &mut [u64] = bytemuck::cast_slice_mut(&mut states[1..]);
+                    states.iter_mut().for_each(|state| *state = map.of(*state as usize) as u64);
+                }
                 paths.out.skip(path * paths.num_rows).scatter(&self.frame, 0, &states[1..]);
             }
         }
@@ -91,12 +92,14 @@ struct Trace<'a> {
 
 impl Trace<'_> {
     #[inline(always)]
-    fn run<S: Simd, W: Weight<S>, const K: usize>(&mut self, s: S) {
+    fn run<S: Simd, W: Semiring<S>, const K: usize>(&mut self, s: S) {
         let Trellis { frame, leaving, .. } = self.trellis;
         let size = if K > 0 { K } else { self.trellis.num_states };
         let filtered = cells::<W::Cell>(&self.trellis.filtered, (frame.len + 1) * size);
-        let moves =
-            cells::<W::Cell>(&self.trellis.moves, self.trellis.num_moves(self.matrix.is_none()));
+        let transitions = cells::<W::Cell>(
+            &self.trellis.transitions,
+            self.trellis.num_transitions(self.matrix.is_none()),
+        );
         let lists = self.matrix.filter(|_| K == 0).map(|m| m.lists(W::FORM, Direction::Forward));
         let small = self.matrix.filter(|_| K > 0);
         let small = small.map_or(&[][..], |m| m.small(W::FORM, Direction::Forward));
@@ -149,7 +152,7 @@ impl Trace<'_> {
                 continue;
             }
             let Some(lists) = lists else {
-                let matrix = &moves[t * size * size..][..size * size];
+                let matrix = &transitions[t * size * size..][..size * size];
                 current.store(choose(
                     s,
                     size,
@@ -205,7 +208,7 @@ impl Trace<'_> {
 
 /// The first best of the weights, or one drawn in proportion to them.
 #[inline(always)]
-fn choose<S: Simd, W: Weight<S>>(
+fn choose<S: Simd, W: Semiring<S>>(
     s: S,
     count: usize,
     uniform: Vector<S>,
@@ -215,7 +218,7 @@ fn choose<S: Simd, W: Weight<S>>(
     let (mut chosen, mut total) = (splat(s, 0.0), W::zero(s));
     for index in 0..count {
         let weight = weight(index);
-        if W::FORM == Form::Best {
+        if W::FORM == Form::MaxPlus {
             chosen = weight
                 .ln()
                 .simd_gt(total.ln())
@@ -225,7 +228,7 @@ fn choose<S: Simd, W: Weight<S>>(
         }
         total = total.plus(weight);
     }
-    if W::FORM != Form::Best {
+    if W::FORM != Form::MaxPlus {
         let factor = total.rescaler().0;
         let (target, mut sum) = (uniform * total.times(factor).value(), splat(s, 0.0));
         for (index, cell) in candidates[..count].iter().enumerate() {

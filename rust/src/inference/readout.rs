@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::Trellis;
+use super::kernels::Product;
 use super::matrix::{Direction, Matrix};
-use super::mover::Mover;
-use super::weight::*;
+use super::semiring::*;
 use crate::simd::*;
 
 impl Trellis {
@@ -21,9 +21,10 @@ impl Trellis {
         let size = self.num_states;
         with_probability!(self.form, |W| vectorized!(|s| {
             let rows = cells(&self.filtered, (self.frame.len + 1) * size);
-            let moves = cells(&self.moves, self.num_moves(matrix.is_none()));
-            let mut mover = Mover::new::<_, 0>(s, matrix, moves, self.form, Direction::Forward);
-            let mut moved = scratch(size);
+            let transitions = cells(&self.transitions, self.num_transitions(matrix.is_none()));
+            let mut product =
+                Product::new::<_, 0>(s, matrix, transitions, self.form, Direction::Forward);
+            let mut next = scratch(size);
             let mut log_before = match steps.start {
                 0 => splat(s, 0.0),
                 t => normalize::<_, W<_>>(s, &rows[t * size..][..size], filtered).ln(),
@@ -36,8 +37,8 @@ impl Trellis {
                     log_before = total.ln();
                 }
                 if !predicted.is_empty() {
-                    mover.apply::<_, W<_>, 0>(s, t, self.frame.live[t], before, &mut moved);
-                    normalize::<_, W<_>>(s, &moved, &mut predicted[i * size..]);
+                    product.apply::<_, W<_>, 0>(s, t, self.frame.live[t], before, &mut next);
+                    normalize::<_, W<_>>(s, &next, &mut predicted[i * size..]);
                     for k in 0..if t == 0 { size } else { 0 } {
                         let start = math::exp(self.entering[k].load(s));
                         predicted[k].store_where(mask(s, self.frame.starting), start);
@@ -47,7 +48,7 @@ impl Trellis {
         }));
     }
 
-    /// Adds the posterior of each move into `steps`, for each entry of the matrix's pattern, to
+    /// Adds the posterior of each transition into `steps`, for each entry of the matrix's pattern, to
     /// `out[step * step_stride + entry * entry_stride]`.
     pub fn add_pairs(
         &self,
@@ -62,7 +63,7 @@ impl Trellis {
     }
 
     #[inline(always)]
-    fn add_pairs_as<S: Simd, W: Weight<S>>(
+    fn add_pairs_as<S: Simd, W: Semiring<S>>(
         &self,
         s: S,
         matrix: Option<&Matrix>,
@@ -73,7 +74,7 @@ impl Trellis {
     ) {
         let (size, len) = (self.num_states, self.frame.len);
         let (filtered, gains) = (cells(&self.filtered, len * size), cells(&self.gains, len * size));
-        let moves = cells(&self.moves, self.num_moves(matrix.is_none()));
+        let transitions = cells(&self.transitions, self.num_transitions(matrix.is_none()));
         let lists = matrix.map(|matrix| matrix.lists(W::FORM, Direction::Backward));
         for t in steps.clone() {
             let (gains, mut at) = (&gains[t * size..][..size], (t - steps.start) * step_stride);
@@ -86,7 +87,9 @@ impl Trellis {
                         at += entry_stride;
                     }
                 } else {
-                    for (cell, gain) in moves[(t * size + i) * size..][..size].iter().zip(gains) {
+                    for (cell, gain) in
+                        transitions[(t * size + i) * size..][..size].iter().zip(gains)
+                    {
                         out[at].add(before.times(W::load(s, cell)).times(W::load(s, gain)).value());
                         at += entry_stride;
                     }
@@ -98,7 +101,7 @@ impl Trellis {
 
 /// Writes the row over its total, and returns the total.
 #[inline(always)]
-fn normalize<S: Simd, W: Weight<S>>(s: S, row: &[W::Cell], out: &mut [Lanes]) -> W {
+fn normalize<S: Simd, W: Semiring<S>>(s: S, row: &[W::Cell], out: &mut [Lanes]) -> W {
     let mut total = W::zero(s);
     for cell in row {
         total = total.plus(W::load(s, cell));

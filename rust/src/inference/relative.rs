@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::weight::{Form, NEGLIGIBLE};
+use super::semiring::{Form, NEGLIGIBLE};
 use super::{Chain, Trellis, log_densities};
 use crate::data::{Data, Source};
 use crate::error::Result;
@@ -10,7 +10,7 @@ use crate::simd::*;
 
 impl Trellis {
     /// Fills `densities` with what `from_relative` takes, and `shifts` with the logs left out.
-    pub(super) fn find_densities(
+    pub fn find_densities(
         &mut self,
         chain: &dyn Chain,
         data: &Data,
@@ -23,16 +23,25 @@ impl Trellis {
         let is_plain = self.form == Form::Scaled
             && steps.start >= frame.complete_from.max(usize::from(frame.starting != 0))
             && live == frame.live[steps.end]
-            // Idle lanes would get the densities of a placeholder, which could alarm a guard.
+            // Idle lanes would get the densities of a placeholder, which could raise the underflow bound.
             && (live == ALL_LANES || chain.matrix().is_some_and(|matrix| matrix.mixes()))
             && !frame.has_gaps.contains(&true)
             && [Source::Known, Source::Densities].iter().all(|&own| data.table(own).width() == 0);
-        if is_plain && chain.relative_densities(frame, steps.clone(), densities, shifts) {
-            self.num_observations += steps.len() * live.count_ones() as usize;
-            return Ok(());
+        let shared = chain.state_map().filter(|map| map.shares_densities());
+        let mut unexpanded = shared.map(|map| scratch::<Lanes>(map.num_model_states() * STRIDE));
+        let own = unexpanded.as_deref_mut().unwrap_or(densities);
+        let is_relative = is_plain && chain.relative_densities(frame, steps.clone(), own, shifts);
+        self.num_observations += if is_relative {
+            steps.len() * live.count_ones() as usize
+        } else {
+            log_densities(chain, data, frame, steps.clone(), own)?
+        };
+        if let Some((map, own)) = shared.zip(unexpanded) {
+            map.expand(&own, steps.len().next_multiple_of(STEP_TILE), densities);
         }
-        self.num_observations += log_densities(chain, data, frame, steps.clone(), densities)?;
-        self.relate(steps, densities, shifts);
+        if !is_relative {
+            self.relate(steps, densities, shifts);
+        }
         Ok(())
     }
 
@@ -44,13 +53,13 @@ impl Trellis {
         let live = &frame.live[steps.start..=steps.end];
         vectorized!(|s| {
             if steps.start == 0 && frame.starting != 0 {
-                // The initial law joins the densities, where its zeros cannot harm scaling.
+                // The initial distribution joins the densities, where its zeros cannot harm scaling.
                 for (column, log) in densities.chunks_mut(STRIDE).zip(&self.entering) {
                     column[0].add(only(mask(s, frame.starting), log.load(s)));
                 }
             }
             match form {
-                Form::Best => shifts.fill(Lanes::ZERO),
+                Form::MaxPlus => shifts.fill(Lanes::ZERO),
                 _ => find_highest(s, densities, shifts),
             }
             let any_ends = live[0] != live[steps.len()];
@@ -61,7 +70,7 @@ impl Trellis {
                     last.store_where(ending, column[t].load(s) - shifts[t].load(s));
                 }
             }
-            if form != Form::Best {
+            if form != Form::MaxPlus {
                 relate_all(s, densities, &shifts[..steps.len()], form);
             }
         });

@@ -3,12 +3,12 @@
 use std::cell::Cell;
 
 use super::forward::Keep;
-use super::guard::{LOG_IGNORED, Rigor};
 use super::paths::Paths;
-use super::weight::Form;
+use super::semiring::Form;
+use super::splitting::{BoundaryTolerance, LOG_IGNORED};
 use super::{Chain, Matrix};
 use crate::data::{Data, Frame, Segment, Source};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::simd::*;
 
 /// A thread gives back a workspace that has grown beyond this.
@@ -23,11 +23,11 @@ pub enum Recursion<'a> {
 }
 
 impl Recursion<'_> {
-    pub(super) fn is_viterbi(&self) -> bool {
+    pub fn is_viterbi(&self) -> bool {
         matches!(self, Self::Paths(Paths { seed: None, .. }))
     }
 
-    pub(super) fn keep(&self) -> Keep {
+    pub fn keep(&self) -> Keep {
         match self {
             Self::Likelihood => Keep::Nothing,
             Self::Filter | Self::Paths(_) => Keep::Filtered,
@@ -36,7 +36,7 @@ impl Recursion<'_> {
     }
 
     /// The size of what travels backward over a cut: a posterior, or a state for each path.
-    pub(super) fn backward_width(&self, num_states: usize) -> usize {
+    pub fn backward_width(&self, num_states: usize) -> usize {
         match self {
             Self::Likelihood | Self::Filter => 0,
             Self::Smooth => num_states,
@@ -53,28 +53,28 @@ pub struct Trellis {
     /// Each segment's log-likelihood given the rows before it. Meaningless if it is impossible.
     pub scores: Lanes,
     pub num_observations: usize,
-    /// The log filtered law of each segment's last step.
+    /// The log filtered distribution of each segment's last step.
     pub leaving: Vec<Lanes>,
     /// The smoothed probabilities.
     pub posterior: Vec<Lanes>,
-    pub(super) form: Form,
-    /// The log law of step 0 in starting lanes, and else the log filtered law of the step before.
-    pub(super) entering: Vec<Lanes>,
+    pub form: Form,
+    /// The log distribution of step 0 in starting lanes, and else the log filtered distribution of the step before.
+    pub entering: Vec<Lanes>,
     /// The backward message about each segment's last step, then about the step before its first.
-    pub(super) returning: Vec<Lanes>,
-    /// Row `t + 1` is proportional to the filtered law of step `t`.
-    pub(super) filtered: Vec<Lanes>,
+    pub returning: Vec<Lanes>,
+    /// Row `t + 1` is proportional to the filtered distribution of step `t`.
+    pub filtered: Vec<Lanes>,
     /// The filtered over the predicted weights; after smoothing, the posterior over the predicted.
-    pub(super) gains: Vec<Lanes>,
+    pub gains: Vec<Lanes>,
     /// What the log of each step's filtered weights has lost to rescaling.
-    pub(super) log_scales: Vec<Lanes>,
-    pub(super) last_predicted: Vec<Lanes>,
+    pub log_scales: Vec<Lanes>,
+    pub last_predicted: Vec<Lanes>,
     /// The transition matrices, if they vary.
-    pub(super) moves: Vec<Lanes>,
+    pub transitions: Vec<Lanes>,
     /// The number of steps before each segment becomes impossible.
-    pub(super) possible_steps: Lanes,
+    pub possible_steps: Lanes,
     /// A bound on the mass that `leaving` lacks. Zero where even its tiny entries are exact.
-    pub(super) dropped: Lanes,
+    pub dropped: Lanes,
 }
 
 thread_local! {
@@ -86,7 +86,8 @@ impl Trellis {
     pub fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
         let mut trellis = SPARE.take().unwrap_or_default();
         let result = work(&mut trellis);
-        let large = [&trellis.filtered, &trellis.gains, &trellis.moves, &trellis.frame.values];
+        let large =
+            [&trellis.filtered, &trellis.gains, &trellis.transitions, &trellis.frame.values];
         if large.iter().map(|buffer| size_of_val(&buffer[..])).sum::<usize>() <= KEPT_BYTES {
             SPARE.set(Some(trellis));
         }
@@ -94,7 +95,7 @@ impl Trellis {
     }
 
     /// The memory that one step of a group takes.
-    pub(super) fn step_bytes(chain: &dyn Chain, data: &Data, recursion: Recursion) -> usize {
+    pub fn step_bytes(chain: &dyn Chain, data: &Data, recursion: Recursion) -> usize {
         let size = chain.num_states();
         let rows =
             [0, 1, 3][recursion.keep() as usize] + if chain.matrix().is_none() { size } else { 0 };
@@ -102,8 +103,8 @@ impl Trellis {
         (rows * size + columns + 1) * size_of::<Lanes>()
     }
 
-    /// Loads a group, with the law that each segment enters with: uniform where it is unknown.
-    pub(super) fn load(&mut self, chain: &dyn Chain, data: &Data, group: &[Segment]) -> Result<()> {
+    /// Loads a group, with the distribution that each segment enters with: uniform where it is unknown.
+    pub fn load(&mut self, chain: &dyn Chain, data: &Data, group: &[Segment]) -> Result<()> {
         self.frame.load(data, group, chain.num_lags(), chain.supports())?;
         self.num_states = chain.num_states();
         let first = self.frame.lanes_where(|segment| segment.step == 0);
@@ -123,26 +124,28 @@ impl Trellis {
     }
 
     /// Runs forward on the fastest weights that are exact for this group.
-    pub(super) fn filter(
+    ///
+    /// Returns false if none are, since a tiny probability at a lenient cut may matter.
+    pub fn filter(
         &mut self,
         chain: &dyn Chain,
         data: &Data,
         recursion: Recursion,
-        rigor: Rigor,
-    ) -> Result<()> {
-        let inexact = self
-            .frame
-            .lanes_where(|segment| rigor == Rigor::Lenient && segment.cut_before.is_some());
-        self.form = if recursion.is_viterbi() { Form::Best } else { Form::Scaled };
-        let allowance = |segment: &Segment| rigor.allowance(segment.cut_after.is_some());
-        // A law that enters with tiny entries will most likely leave with some.
+        tolerance: BoundaryTolerance,
+    ) -> Result<bool> {
+        let inexact = self.frame.lanes_where(|segment| {
+            tolerance == BoundaryTolerance::Lenient && segment.cut_before.is_some()
+        });
+        self.form = if recursion.is_viterbi() { Form::MaxPlus } else { Form::Scaled };
+        let allowance = |segment: &Segment| tolerance.allowance(segment.cut_after.is_some());
+        // A distribution that enters with tiny entries will most likely leave with some.
         let is_hopeless = |(lane, segment): (usize, &Segment)| {
             let entering = &self.entering[..self.num_states];
             allowance(segment) == 0.0
                 && entering.iter().any(|logs| logs.0[lane] < 2.0 * LOG_IGNORED)
         };
-        let is_guarded = self.form == Form::Scaled && !chain.matrix().is_some_and(Matrix::mixes);
-        if !(is_guarded && self.frame.segments.iter().enumerate().any(is_hopeless))
+        let is_bounded = self.form == Form::Scaled && !chain.matrix().is_some_and(Matrix::mixes);
+        if !(is_bounded && self.frame.segments.iter().enumerate().any(is_hopeless))
             && self.forward(chain, data, recursion.keep(), inexact)?
             && self
                 .frame
@@ -151,35 +154,29 @@ impl Trellis {
                 .zip(self.dropped.0)
                 .all(|(own, mass)| mass <= allowance(own))
         {
-            return Ok(());
+            return Ok(true);
         }
         if inexact != 0 {
-            return Err(Error::TooLenient);
+            return Ok(false);
         }
-        self.form = Form::Wide;
-        self.forward(chain, data, recursion.keep(), 0).map(drop)
+        self.form = Form::ExtendedRange;
+        self.forward(chain, data, recursion.keep(), 0)
     }
 
     /// Runs backward. The lanes in `given` start from `returning`, the others from their filter.
-    pub(super) fn turn_back(
-        &mut self,
-        chain: &dyn Chain,
-        recursion: Recursion,
-        given: u8,
-        write: bool,
-    ) {
+    pub fn turn_back(&mut self, chain: &dyn Chain, recursion: Recursion, given: u8, write: bool) {
         match recursion {
             Recursion::Likelihood | Recursion::Filter => {}
             Recursion::Smooth => self.backward(chain.matrix(), given),
-            Recursion::Paths(paths) => self.trace_paths(chain.matrix(), paths, given, write),
+            Recursion::Paths(paths) => self.trace_paths(chain, paths, given, write),
         }
     }
 
     /// A copy of what smoothing would overwrite.
-    pub(super) fn save_gains(&self, recursion: Recursion) -> Scratch<Lanes> {
+    pub fn save_gains(&self, recursion: Recursion) -> Scratch<Lanes> {
         let cells =
             if recursion.keep() == Keep::All { self.frame.len * self.num_states } else { 0 };
-        let mut copy = scratch(cells * if self.form == Form::Wide { 2 } else { 1 });
+        let mut copy = scratch(cells * if self.form == Form::ExtendedRange { 2 } else { 1 });
         let len = copy.len();
         copy.copy_from_slice(&self.gains[..len]);
         copy

@@ -3,7 +3,7 @@
 use super::Model;
 use crate::data::{Data, Sink};
 use crate::error::Result;
-use crate::inference::{Pass, Paths, Recursion, Totals, Trellis, run};
+use crate::inference::{Pass, Paths, Posterior, Recursion, Totals, run};
 
 struct Bare<'a>(Recursion<'a>);
 
@@ -16,7 +16,7 @@ impl Pass for Bare<'_> {
 
     fn zero(&self) {}
 
-    fn visit(&self, _trellis: &mut Trellis, _sum: &mut ()) -> Result<()> {
+    fn visit(&self, _posterior: &Posterior, _sum: &mut ()) -> Result<()> {
         Ok(())
     }
 

@@ -17,11 +17,11 @@ pub struct FilterOutputs<'a> {
     pub scores: Option<Sink<'a>>,
 }
 
-struct Filtering<'a>(&'a Model, FilterOutputs<'a>);
+struct Filtering<'a>(FilterOutputs<'a>);
 
 impl Filtering<'_> {
     fn row_sinks(&self) -> [Option<Sink<'_>>; 3] {
-        [self.1.filtered, self.1.predicted, self.1.log_densities]
+        [self.0.filtered, self.0.predicted, self.0.log_densities]
     }
 
     fn has_rows(&self) -> bool {
@@ -37,29 +37,18 @@ impl Pass for Filtering<'_> {
     }
 
     fn needs_exact_ends(&self) -> bool {
-        self.1.last.is_some()
+        self.0.last.is_some()
     }
 
     fn zero(&self) {}
 
-    fn visit(&self, trellis: &mut Trellis, _sum: &mut ()) -> Result<()> {
-        let (frame, size) = (&trellis.frame, trellis.num_states);
-        for (lane, segment) in frame.segments.iter().enumerate() {
-            if let Some(last) = self.1.last.filter(|_| segment.cut_after.is_none()) {
-                (0..size).for_each(|state| {
-                    last.set(segment.sequence, state, trellis.leaving[state].0[lane])
-                });
-            }
+    fn visit(&self, posterior: &Posterior, _sum: &mut ()) -> Result<()> {
+        let FilterOutputs { filtered, predicted, log_densities, last, .. } = self.0;
+        if let Some(last) = last {
+            posterior.write_last_filtered(last);
         }
-        for steps in chunks(if self.has_rows() { frame.len } else { 0 }, (256 / size).max(1)) {
-            let len_of = |sink: Option<Sink>| sink.map_or(0, |sink| sink.width() * steps.len());
-            let lens = [size * steps.len(), len_of(self.1.predicted), len_of(self.1.log_densities)];
-            let mut rows = lens.map(scratch::<Lanes>);
-            let [filtered, predicted, densities] = &mut rows;
-            trellis.read_filter(self.0.matrix(), steps.clone(), filtered, predicted, densities);
-            for (sink, rows) in self.row_sinks().iter().zip(&rows) {
-                sink.inspect(|sink| sink.scatter(frame, steps.start, rows));
-            }
+        if self.has_rows() {
+            posterior.write_filter(FilterSinks { filtered, predicted, log_densities });
         }
         Ok(())
     }
@@ -69,7 +58,7 @@ impl Pass for Filtering<'_> {
 
 impl Model {
     pub fn filter(&self, data: &Data, outputs: FilterOutputs) -> Result<Totals> {
-        run(self, data, &Filtering(self, outputs), outputs.scores)?.0.require_possible()
+        run(self, data, &Filtering(outputs), outputs.scores)?.0.require_possible()
     }
 
     /// Each row's log density in each state or, given an origin, its log law after that state.

@@ -3,7 +3,7 @@
 use super::Model;
 use crate::data::{Data, Source};
 use crate::error::Result;
-use crate::inference::{Chain, Pass, Recursion, Trellis, run};
+use crate::inference::{Chain, Pass, Posterior, Recursion, run};
 use crate::linalg::add_to;
 use crate::simd::*;
 
@@ -20,12 +20,12 @@ impl Pass for Levels {
         vec![[0.0; 2]; self.0]
     }
 
-    fn visit(&self, trellis: &mut Trellis, sum: &mut Self::Sum) -> Result<()> {
-        let frame = &trellis.frame;
+    fn visit(&self, posterior: &Posterior, sum: &mut Self::Sum) -> Result<()> {
+        let frame = posterior.frame();
         let missing = &frame.missing[frame.offset(Source::Obs, 0)..];
         let mut sums = zeroed::<[Lanes; 2]>(self.0);
         vectorized!(|s| {
-            let rows = trellis.posterior.chunks_exact(self.0).zip(frame.column(
+            let rows = posterior.smoothed().values.chunks_exact(self.0).zip(frame.column(
                 Source::Obs,
                 0,
                 0..frame.len,

@@ -28,23 +28,6 @@ struct Smoothing<'a> {
     outputs: SmoothOutputs<'a>,
 }
 
-impl Smoothing<'_> {
-    fn write_pairs(&self, trellis: &Trellis, sink: Sink) {
-        let (size, width) = (trellis.num_states, sink.width());
-        let places: Vec<usize> =
-            self.model.chain.count_positions().map(|(i, j)| i * size + j).collect();
-        for steps in chunks(trellis.frame.len, (256 / width).max(1)) {
-            let (mut packed, mut rows) =
-                (zeroed(steps.len() * places.len()), zeroed(steps.len() * width));
-            trellis.add_pairs(self.model.matrix(), steps.clone(), &mut packed, [places.len(), 1]);
-            for (row, packed) in rows.chunks_mut(width).zip(packed.chunks(places.len())) {
-                places.iter().zip(packed).for_each(|(&place, &pair)| row[place] = pair);
-            }
-            sink.scatter(&trellis.frame, steps.start, &rows);
-        }
-    }
-}
-
 impl Pass for Smoothing<'_> {
     type Sum = Statistics;
 
@@ -56,30 +39,17 @@ impl Pass for Smoothing<'_> {
         Statistics::zero(self.model, self.collect)
     }
 
-    fn visit(&self, trellis: &mut Trellis, sum: &mut Statistics) -> Result<()> {
-        let (size, starting) = (trellis.num_states, trellis.frame.starting);
-        for (total, first) in sum.starts.iter_mut().zip(&trellis.posterior) {
-            *total += lanes_of(starting).map(|lane| first.0[lane]).sum::<f64>();
-        }
+    fn visit(&self, posterior: &Posterior, sum: &mut Statistics) -> Result<()> {
+        posterior.add_start_counts(&mut sum.starts);
         if self.collect >= Collect::Counts {
-            self.model.chain.collect(
-                trellis,
-                self.collect == Collect::Everything,
-                &mut sum.moves,
-            )?;
+            let to_fit = self.collect == Collect::Everything;
+            self.model.chain.collect(posterior, to_fit, &mut sum.moves)?;
         }
-        self.outputs.pairs.inspect(|&sink| self.write_pairs(trellis, sink));
-        let posterior = &mut trellis.posterior[..trellis.frame.len * size];
-        self.model.collect_parts(&trellis.frame, Rows { values: posterior, width: size }, sum);
-        if let Some(sink) = self.outputs.posterior {
-            // Rounding may have lifted a certain state just past 1.
-            vectorized!(|s| {
-                for probability in posterior.iter_mut() {
-                    probability.store(probability.load(s).min(1.0));
-                }
-            });
-            sink.scatter(&trellis.frame, 0, posterior);
+        if self.collect == Collect::Everything {
+            self.model.collect_parts(posterior.frame(), posterior.smoothed(), sum);
         }
+        self.outputs.pairs.inspect(|&sink| posterior.write_pairs(sink));
+        self.outputs.posterior.inspect(|&sink| posterior.write_smoothed(sink));
         Ok(())
     }
 

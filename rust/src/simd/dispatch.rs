@@ -64,12 +64,12 @@ macro_rules! vectorized {
     };
 }
 
-/// Runs `body` with `size` as the constant `name`. Any size not listed becomes `other`.
+/// Runs `body` with `size` as the constant `name`. Any other size becomes `other`.
 macro_rules! sized {
-    ($size:expr, [$($listed:literal),*], $other:literal, |$name:ident| $body:expr) => {
+    ($size:expr, [$($compiled:literal),*], $other:literal, |$name:ident| $body:expr) => {
         match $size {
-            $($listed => {
-                const $name: usize = $listed;
+            $($compiled => {
+                const $name: usize = $compiled;
                 $body
             })*
             _ => {

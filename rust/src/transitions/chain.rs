@@ -8,7 +8,7 @@ use super::simplex::{Simplex, weighted_log_sum};
 use super::stationary::{start_as_counts, stationary_distribution};
 use crate::data::{Frame, Source};
 use crate::error::Result;
-use crate::inference::{Matrix, Trellis};
+use crate::inference::{Matrix, Posterior};
 use crate::linalg::add_to;
 use crate::regression::{Parameter, Softmax, Sums, Values};
 use crate::simd::*;
@@ -109,10 +109,10 @@ impl StateChain {
             .map_or_else(|| Sums::new(Vec::new(), num_counts, 0), |logit| logit.zero(num_counts))
     }
 
-    pub fn collect(&self, trellis: &Trellis, to_fit: bool, sums: &mut Sums) -> Result<()> {
+    pub fn collect(&self, posterior: &Posterior, to_fit: bool, sums: &mut Sums) -> Result<()> {
         match self.logit().filter(|_| to_fit) {
-            Some(logit) => logit::collect(logit, trellis, self.is_stationary(), sums)?,
-            None => trellis.add_counts(self.matrix(), &mut sums.totals),
+            Some(logit) => logit::collect(logit, posterior, self.is_stationary(), sums)?,
+            None => posterior.add_transition_counts(&mut sums.totals),
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use ndarray::Array2;
 use super::stationary::{start_as_counts, stationary_distribution};
 use crate::data::{Frame, Source};
 use crate::error::{Error, Result};
-use crate::inference::Trellis;
+use crate::inference::Posterior;
 use crate::regression::{Softmax, Sums};
 use crate::simd::*;
 
@@ -85,11 +85,12 @@ pub fn first_moves(logit: &Softmax, frame: &Frame) -> Result<Vec<FirstMove>> {
 
 pub fn collect(
     logit: &Softmax,
-    trellis: &Trellis,
+    posterior: &Posterior,
     stationary_start: bool,
     sums: &mut Sums,
 ) -> Result<()> {
-    let (frame, size, design) = (&trellis.frame, trellis.num_states, &logit.coefficients.design);
+    let (frame, size, design) =
+        (posterior.frame(), logit.coefficients.num_states(), &logit.coefficients.design);
     let mut moved = frame.live[..frame.len].to_vec();
     moved[0] &= if stationary_start { ALL_LANES } else { !frame.starting };
     sums.cover(design, frame, &moved);
@@ -97,7 +98,7 @@ pub fn collect(
     for steps in chunks(frame.len, CHUNK) {
         let len = steps.len().next_multiple_of(STEP_TILE);
         counts.chunks_mut(STRIDE).for_each(|column| column[..len].fill(Lanes::ZERO));
-        trellis.add_pairs(None, steps.clone(), &mut counts, [1, STRIDE]);
+        posterior.add_pairs(steps.clone(), &mut counts);
         vectorized!(|s| {
             for (total, column) in sums.totals.iter_mut().zip(counts.chunks(STRIDE)) {
                 let mut sum = splat(s, 0.0);
@@ -109,8 +110,7 @@ pub fn collect(
         });
         if stationary_start && steps.start == 0 {
             for first in first_moves(logit, frame)? {
-                let starts: Vec<f64> =
-                    trellis.posterior[..size].iter().map(|p| p.0[first.lane]).collect();
+                let starts: Vec<f64> = posterior.first_smoothed(first.lane).collect();
                 let extra = start_as_counts(first.matrix.view(), &first.stationary, &starts);
                 counts
                     .chunks_mut(STRIDE)

@@ -1,8 +1,8 @@
 //! One step of the chain: a row of weights times the transition matrix, or its transpose.
 
-use super::matrix::{Direction, Lists, Matrix};
 use super::pruned::{self, LEAST_PRUNED};
-use super::weight::{Form, Weight};
+use crate::inference::matrix::{Direction, Lists, Matrix};
+use crate::inference::semiring::{Form, Semiring};
 use crate::simd::*;
 
 /// After a step with too many likely states, this many pass before the next look.
@@ -12,12 +12,12 @@ enum Layout<'a, Cell> {
     /// The entries of a compiled size, origin after origin.
     Small(&'a [f64]),
     Tiled(&'a Panels, &'a Matrix),
-    Listed(&'a Lists),
+    Sparse(&'a Lists),
     /// A matrix for each step.
     Varying(&'a [Cell]),
 }
 
-pub struct Mover<'a, Cell> {
+pub struct Product<'a, Cell> {
     layout: Layout<'a, Cell>,
     direction: Direction,
     pause: usize,
@@ -31,7 +31,7 @@ macro_rules! with_compiled_size {
         })
     };
 }
-pub(super) use with_compiled_size;
+pub(crate) use with_compiled_size;
 
 /// Declares two rows of weights, which stay in registers if their size `K` is compiled in.
 macro_rules! two_rows {
@@ -47,9 +47,9 @@ macro_rules! two_rows {
         };
     };
 }
-pub(super) use two_rows;
+pub(crate) use two_rows;
 
-impl<'a, Cell: Copy> Mover<'a, Cell> {
+impl<'a, Cell: Copy> Product<'a, Cell> {
     /// `K` is the compiled size, or 0.
     #[inline(always)]
     pub fn new<S: Simd, const K: usize>(
@@ -62,17 +62,17 @@ impl<'a, Cell: Copy> Mover<'a, Cell> {
         let layout = match matrix {
             None => Layout::Varying(varying),
             Some(matrix) if K > 0 => Layout::Small(&matrix.small(form, direction)[..K * K]),
-            Some(matrix) if form != Form::Wide && matrix.is_dense() => {
+            Some(matrix) if form != Form::ExtendedRange && matrix.is_dense() => {
                 Layout::Tiled(matrix.panels(form, direction, is_wide(s)), matrix)
             }
-            Some(matrix) => Layout::Listed(matrix.lists(form, direction)),
+            Some(matrix) => Layout::Sparse(matrix.lists(form, direction)),
         };
         Self { layout, direction, pause: 0 }
     }
 
-    /// Applies the move into step `t`. Lanes that are not `live` may stay where they are.
+    /// Applies the transition into step `t`. Lanes that are not `live` may stay where they are.
     #[inline(always)]
-    pub fn apply<S: Simd, W: Weight<S, Cell = Cell>, const K: usize>(
+    pub fn apply<S: Simd, W: Semiring<S, Cell = Cell>, const K: usize>(
         &mut self,
         s: S,
         t: usize,
@@ -91,12 +91,14 @@ impl<'a, Cell: Copy> Mover<'a, Cell> {
             }
             Layout::Small(_) => unreachable!("only compiled sizes have this layout"),
             _ if K > 0 => unreachable!("small chains are dense"),
-            Layout::Tiled(..) if W::FORM == Form::Wide => unreachable!("wide weights use lists"),
+            Layout::Tiled(..) if W::FORM == Form::ExtendedRange => {
+                unreachable!("extended range uses lists")
+            }
             Layout::Tiled(panels, matrix) => {
                 if from.len() >= LEAST_PRUNED && self.pause == 0 {
                     if s.vectorize(
                         #[inline(always)]
-                        || pruned::try_move::<S, W>(s, matrix, self.direction, live, from, to),
+                        || pruned::try_product::<S, W>(s, matrix, self.direction, live, from, to),
                     ) {
                         return;
                     }
@@ -122,7 +124,7 @@ impl<'a, Cell: Copy> Mover<'a, Cell> {
                     }
                 }
             }
-            Layout::Listed(lists) => {
+            Layout::Sparse(lists) => {
                 for state in 0..to.len() {
                     let terms = lists.of(state);
                     let sum = W::sum_of_products(
@@ -160,7 +162,7 @@ impl<'a, Cell: Copy> Mover<'a, Cell> {
 
 /// Fills `R` results from `first` on. Each origin has `WIDTH` entries.
 #[inline(always)]
-fn tile<S: Simd, W: Weight<S>, const R: usize, const WIDTH: usize>(
+fn tile<S: Simd, W: Semiring<S>, const R: usize, const WIDTH: usize>(
     s: S,
     entries: &[[f64; WIDTH]],
     first: usize,

@@ -1,7 +1,7 @@
 //! The three kinds of number that the recursions run on.
 //!
-//! `Scaled` is a plain probability, fast but limited in range. `Wide` adds an exponent of its own,
-//! which gives the range of log space without its logarithms. `Best` is Viterbi's max-plus.
+//! `Scaled` is a plain probability, fast but limited in range. `ExtendedRange` adds an exponent of its own,
+//! which gives the range of log space without its logarithms. `MaxPlus` is Viterbi's max-plus.
 
 use std::f64::consts::LN_2;
 
@@ -17,29 +17,29 @@ pub const NEGLIGIBLE: f64 = 1e-150;
 pub enum Form {
     #[default]
     Scaled,
-    Wide,
-    Best,
+    ExtendedRange,
+    MaxPlus,
 }
 
-/// One lane of a weight. Only `Wide` uses the second number.
+/// One lane of a weight. Only `ExtendedRange` uses the second number.
 pub type Entry = [f64; 2];
 
 impl Form {
     pub fn entry(self, probability: f64) -> Entry {
         match self {
             Self::Scaled => [if probability < NEGLIGIBLE { 0.0 } else { probability }, 0.0],
-            Self::Wide if probability == 0.0 => [1.0, f64::NEG_INFINITY],
-            Self::Wide => {
+            Self::ExtendedRange if probability == 0.0 => [1.0, f64::NEG_INFINITY],
+            Self::ExtendedRange => {
                 // Lifted first, so that a subnormal number splits too.
                 let bits = (probability * 2f64.powi(64)).to_bits();
                 [f64::from_bits(bits << 12 >> 12 | 1f64.to_bits()), (bits >> 52) as f64 - 1087.0]
             }
-            Self::Best => [probability.ln(), 0.0],
+            Self::MaxPlus => [probability.ln(), 0.0],
         }
     }
 }
 
-pub trait Weight<S: Simd>: Copy {
+pub trait Semiring<S: Simd>: Copy {
     const FORM: Form;
     /// The form in memory.
     type Cell: Pod;
@@ -67,7 +67,7 @@ pub trait Weight<S: Simd>: Copy {
         Self::from_log(density)
     }
 
-    /// The one vector that `Scaled` and `Best` are made of. It grows with the weight.
+    /// The one vector that `Scaled` and `MaxPlus` are made of. It grows with the weight.
     fn raw(self) -> Vector<S> {
         unreachable!("only for weights made of one vector")
     }
@@ -93,7 +93,7 @@ pub trait Weight<S: Simd>: Copy {
 }
 
 /// A weight whose sum is the sum of probabilities.
-pub trait Probability<S: Simd>: Weight<S> {
+pub trait Probability<S: Simd>: Semiring<S> {
     /// `numerator / denominator`, and zero if either is.
     fn ratio(numerator: Vector<S>, denominator: Self) -> Self;
 }
@@ -153,7 +153,7 @@ macro_rules! one_vector {
 #[derive(Clone, Copy)]
 pub struct Scaled<S: Simd>(Vector<S>);
 
-impl<S: Simd> Weight<S> for Scaled<S> {
+impl<S: Simd> Semiring<S> for Scaled<S> {
     const FORM: Form = Form::Scaled;
     one_vector!(0.0);
 
@@ -200,12 +200,12 @@ impl<S: Simd> Probability<S> for Scaled<S> {
 
 /// `mantissa * 2^exponent`, with a mantissa not far from 1. Zero has the exponent `-inf`.
 #[derive(Clone, Copy)]
-pub struct Wide<S: Simd> {
+pub struct ExtendedRange<S: Simd> {
     mantissa: Vector<S>,
     exponent: Vector<S>,
 }
 
-impl<S: Simd> Wide<S> {
+impl<S: Simd> ExtendedRange<S> {
     /// The value over `2^exponent`, for a finite exponent that is not below its own.
     #[inline(always)]
     fn add_over(self, exponent: Vector<S>, sum: Vector<S>) -> Vector<S> {
@@ -213,8 +213,8 @@ impl<S: Simd> Wide<S> {
     }
 }
 
-impl<S: Simd> Weight<S> for Wide<S> {
-    const FORM: Form = Form::Wide;
+impl<S: Simd> Semiring<S> for ExtendedRange<S> {
+    const FORM: Form = Form::ExtendedRange;
     type Cell = [Lanes; 2];
 
     #[inline(always)]
@@ -310,7 +310,7 @@ impl<S: Simd> Weight<S> for Wide<S> {
     }
 }
 
-impl<S: Simd> Probability<S> for Wide<S> {
+impl<S: Simd> Probability<S> for ExtendedRange<S> {
     #[inline(always)]
     fn ratio(numerator: Vector<S>, denominator: Self) -> Self {
         let (mantissa, exponent) = split(numerator / denominator.mantissa);
@@ -322,10 +322,10 @@ impl<S: Simd> Probability<S> for Wide<S> {
 
 /// The log probability of the best path.
 #[derive(Clone, Copy)]
-pub struct Best<S: Simd>(Vector<S>);
+pub struct MaxPlus<S: Simd>(Vector<S>);
 
-impl<S: Simd> Weight<S> for Best<S> {
-    const FORM: Form = Form::Best;
+impl<S: Simd> Semiring<S> for MaxPlus<S> {
+    const FORM: Form = Form::MaxPlus;
     one_vector!(f64::NEG_INFINITY);
 
     #[inline(always)]
@@ -358,11 +358,11 @@ impl<S: Simd> Weight<S> for Best<S> {
 /// Runs `body` with `name` as the weight that the forward pass for probabilities settled on.
 macro_rules! with_probability {
     ($form:expr, |$name:ident| $body:expr) => {
-        if $form == $crate::inference::weight::Form::Wide {
-            type $name<S> = $crate::inference::weight::Wide<S>;
+        if $form == $crate::inference::semiring::Form::ExtendedRange {
+            type $name<S> = $crate::inference::semiring::ExtendedRange<S>;
             $body
         } else {
-            type $name<S> = $crate::inference::weight::Scaled<S>;
+            type $name<S> = $crate::inference::semiring::Scaled<S>;
             $body
         }
     };
@@ -370,17 +370,17 @@ macro_rules! with_probability {
 pub(super) use with_probability;
 
 /// Likewise for any form.
-macro_rules! with_weight {
+macro_rules! with_semiring {
     ($form:expr, |$name:ident| $body:expr) => {
-        if $form == $crate::inference::weight::Form::Best {
-            type $name<S> = $crate::inference::weight::Best<S>;
+        if $form == $crate::inference::semiring::Form::MaxPlus {
+            type $name<S> = $crate::inference::semiring::MaxPlus<S>;
             $body
         } else {
             with_probability!($form, |$name| $body)
         }
     };
 }
-pub(super) use with_weight;
+pub(super) use with_semiring;
 
 #[inline(always)]
 pub fn cells<C: Pod>(buffer: &[Lanes], len: usize) -> &[C] {

@@ -1,9 +1,9 @@
-//! A move that takes the lanes one at a time, with states in vectors, and skips unlikely origins.
+//! A product that takes the lanes one at a time, with states in vectors, and skips unlikely origins.
 //!
 //! That pays where the data picks out a few of many states, or where most lanes are empty.
 
-use super::matrix::{ByRows, Direction, Matrix};
-use super::weight::{Form, Weight};
+use crate::inference::matrix::{ByRows, Direction, Matrix};
+use crate::inference::semiring::{Form, Semiring};
 use crate::simd::*;
 
 /// Smaller matrices gain too little from skipping states.
@@ -19,7 +19,7 @@ pub fn term(weight: f64, start: usize) -> Term {
 
 /// Returns false, having done nothing, where a full product is quicker.
 #[inline(always)]
-pub fn try_move<S: Simd, W: Weight<S>>(
+pub fn try_product<S: Simd, W: Semiring<S>>(
     s: S,
     matrix: &Matrix,
     direction: Direction,
@@ -33,7 +33,7 @@ pub fn try_move<S: Simd, W: Weight<S>>(
     // Roughly in cycles. Max-plus has no fused instruction.
     let registers = LANES / S::f64s::LEN;
     let by_lanes = 110 * live.count_ones() as usize + 8 * size + count * (6 + registers * size / 5);
-    if by_lanes > registers * size * size * if W::FORM == Form::Best { 10 } else { 6 } / 10 {
+    if by_lanes > registers * size * size * if W::FORM == Form::MaxPlus { 10 } else { 6 } / 10 {
         return false;
     }
 
@@ -68,8 +68,8 @@ pub fn try_move<S: Simd, W: Weight<S>>(
         let by_state = transposed(s, by_lane);
         for state in 0..LANES {
             if let (Some(to), Some(from)) = (to.get_mut(state), from.get(state)) {
-                let moved = W::from_raw(Vector::load_array(s, by_state[state]));
-                W::select(mask(s, live), moved, W::load(s, from)).store(to);
+                let sum = W::from_raw(Vector::load_array(s, by_state[state]));
+                W::select(mask(s, live), sum, W::load(s, from)).store(to);
             }
         }
     }
@@ -78,7 +78,7 @@ pub fn try_move<S: Simd, W: Weight<S>>(
 
 /// Notes the lanes in which each origin can change a result, and counts them all.
 #[inline(always)]
-fn find_likely<S: Simd, W: Weight<S>>(
+fn find_likely<S: Simd, W: Semiring<S>>(
     s: S,
     matrix: &Matrix,
     live: u8,
@@ -111,7 +111,7 @@ fn bits_at(bit: usize, bytes: &[u8; 64]) -> u64 {
 
 /// Adds the first `N` vectors of the terms' rows to `out`.
 #[inline(always)]
-pub fn sum_rows<S: Simd, W: Weight<S>, const N: usize>(
+pub fn sum_rows<S: Simd, W: Semiring<S>, const N: usize>(
     s: S,
     terms: &[Term],
     rows: &[Lanes],

@@ -1,11 +1,11 @@
 //! The proof that `Scaled` weights have lost nothing that matters.
 //!
 //! Weights below `NEGLIGIBLE` are flushed to zero, which leaves an absolute error in the predicted
-//! law. In an entry far above that error it is a relative error within rounding, and stays one for
+//! distribution. In an entry far above that error it is a relative error within rounding, and stays one for
 //! good. The other entries are in doubt, and their error grows only as fast as the best of them
 //! explains the data better than the whole mixture does.
 
-use super::weight::NEGLIGIBLE;
+use crate::inference::semiring::NEGLIGIBLE;
 use crate::simd::*;
 
 /// An entry this many times the error is beyond doubt.
@@ -18,9 +18,9 @@ pub const CUT_ERROR: f64 = 1e-80;
 const MAX_DROPPED: f64 = 1e-82;
 pub const LOG_IGNORED: f64 = -203.0;
 
-/// How exact the tiny entries of a segment's last filtered law must be.
+/// How exact the tiny entries of a segment's last filtered distribution must be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rigor {
+pub enum BoundaryTolerance {
     /// Messages at cuts carry `CUT_ERROR`. A piece that cannot bear it fails the whole pass.
     Lenient,
     ExactCuts,
@@ -28,8 +28,8 @@ pub enum Rigor {
     ExactEnds,
 }
 
-impl Rigor {
-    /// The most mass that a segment may drop from its last law.
+impl BoundaryTolerance {
+    /// The most mass that a segment may drop from its last distribution.
     pub fn allowance(self, is_cut: bool) -> f64 {
         match (self, is_cut) {
             (Self::Lenient, true) => MAX_DROPPED,
@@ -39,8 +39,8 @@ impl Rigor {
     }
 }
 
-pub struct Guard<S: Simd> {
-    /// A bound on the predicted law's total absolute error.
+pub struct UnderflowBound<S: Simd> {
+    /// A bound on the predicted distribution's total absolute error.
     pub error: Vector<S>,
     /// This step's highest relative density in a state that is in doubt.
     worst: Vector<S>,
@@ -50,7 +50,7 @@ pub struct Guard<S: Simd> {
     size: f64,
 }
 
-impl<S: Simd> Guard<S> {
+impl<S: Simd> UnderflowBound<S> {
     #[inline(always)]
     pub fn new(error: Vector<S>, num_states: usize) -> Self {
         let (s, size) = (error.simd, num_states as f64);
@@ -61,8 +61,8 @@ impl<S: Simd> Guard<S> {
     /// The error before a segment. The lanes in `inexact` enter over a lenient cut.
     #[inline(always)]
     pub fn first_error(s: S, num_states: usize, inexact: u8) -> Vector<S> {
-        let guard = Self::new(only(mask(s, inexact), splat(s, CUT_ERROR)), num_states);
-        guard.error + guard.leak
+        let bound = Self::new(only(mask(s, inexact), splat(s, CUT_ERROR)), num_states);
+        bound.error + bound.leak
     }
 
     #[inline(always)]

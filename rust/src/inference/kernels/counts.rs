@@ -1,9 +1,9 @@
-//! The expected number of moves along each entry of a transition matrix.
+//! The expected number of transitions along each entry of a transition matrix.
 
-use super::Trellis;
-use super::matrix::Matrix;
 use super::pruned::{LEAST_PRUNED, Term, sum_rows, term};
-use super::weight::{Form, Scaled};
+use crate::inference::matrix::Matrix;
+use crate::inference::semiring::{Form, Scaled};
+use crate::inference::trellis::Trellis;
 use crate::simd::*;
 
 /// So many steps' rows, this many vectors at a time, stay in the nearest cache.

@@ -1,10 +1,11 @@
 //! Whether and where to cut: for full lanes, busy threads and a workspace that stays in cache.
 
 use super::cuts::forward_agreement;
-use super::guard::Rigor;
-use super::{Chain, Recursion, Trellis};
+use super::underflow::BoundaryTolerance;
 use crate::data::{Data, Segment};
 use crate::error::Result;
+use crate::inference::trellis::Trellis;
+use crate::inference::{Chain, Recursion};
 use crate::parallel;
 use crate::simd::{LANES, Lanes, STEP_TILE};
 
@@ -41,11 +42,11 @@ pub enum Cutting {
 /// Roughly the cycles for one step of a group.
 pub fn step_cost(chain: &dyn Chain, recursion: Recursion) -> usize {
     let size = chain.num_states();
-    let moves = chain.matrix().map_or(30 * size * size, |matrix| matrix.values.len());
-    let forward = chain.density_cost() + moves + 30 * size + 30;
+    let transitions = chain.matrix().map_or(30 * size * size, |matrix| matrix.values.len());
+    let forward = chain.density_cost() + transitions + 30 * size + 30;
     match recursion {
         Recursion::Likelihood => forward,
-        Recursion::Filter | Recursion::Smooth => 2 * forward + moves,
+        Recursion::Filter | Recursion::Smooth => 2 * forward + transitions,
         Recursion::Paths(paths) => forward + paths.count * (10 * size + 40),
     }
 }
@@ -55,7 +56,7 @@ pub fn cutting(
     chain: &dyn Chain,
     data: &Data,
     recursion: Recursion,
-    rigor: Rigor,
+    tolerance: BoundaryTolerance,
 ) -> Result<(usize, Cutting)> {
     let (bytes, num_rows) = (Trellis::step_bytes(chain, data, recursion), data.num_rows());
     let cached = (CACHE_BYTES / bytes).max(256);
@@ -74,7 +75,7 @@ pub fn cutting(
     if longest_len <= even_share(WANTED_GROUPS).min(4 * cached).max(NEVER_CUT).min(limit) {
         return Ok((longest_len, Cutting::Needless));
     }
-    let Some(memory) = memory(chain, data, recursion, rigor, longest)? else {
+    let Some(memory) = memory(chain, data, recursion, tolerance, longest)? else {
         return Ok(if longest_len <= limit {
             (limit, Cutting::Needless)
         } else {
@@ -118,16 +119,16 @@ fn memory(
     chain: &dyn Chain,
     data: &Data,
     recursion: Recursion,
-    rigor: Rigor,
+    tolerance: BoundaryTolerance,
     sequence: usize,
 ) -> Result<Option<usize>> {
     const PLACES: usize = LANES / 2;
     let (len, size, agree) =
-        (data.rows_of(sequence).len(), chain.num_states(), forward_agreement(rigor));
+        (data.rows_of(sequence).len(), chain.num_states(), forward_agreement(tolerance));
     let recursion = if recursion.is_viterbi() { recursion } else { Recursion::Likelihood };
-    let (mut done, mut laws) = (0_usize, vec![Lanes::ZERO; size]);
-    // Each place is left with two different laws, in neighbouring lanes.
-    for (state, logs) in laws.iter_mut().enumerate() {
+    let (mut done, mut distributions) = (0_usize, vec![Lanes::ZERO; size]);
+    // Each place is left with two different distributions, in neighbouring lanes.
+    for (state, logs) in distributions.iter_mut().enumerate() {
         (0..PLACES).for_each(|place| {
             logs.0[2 * place] = -3.0 * (state % 3) as f64 - state as f64 / size as f64
         });
@@ -146,12 +147,12 @@ fn memory(
         });
         Trellis::with(|trellis| {
             trellis.load(chain, data, &group)?;
-            trellis.entering[..size].copy_from_slice(&laws);
+            trellis.entering[..size].copy_from_slice(&distributions);
             trellis
-                .filter(chain, data, recursion, rigor)
-                .map(|()| laws.copy_from_slice(&trellis.leaving[..size]))
+                .filter(chain, data, recursion, tolerance)
+                .map(|_| distributions.copy_from_slice(&trellis.leaving[..size]))
         })?;
-        if laws.iter().all(|logs| logs.0.chunks(2).all(|pair| agree(pair[0], pair[1]))) {
+        if distributions.iter().all(|logs| logs.0.chunks(2).all(|pair| agree(pair[0], pair[1]))) {
             return Ok(Some(reached));
         }
         parallel::checkpoint()?;

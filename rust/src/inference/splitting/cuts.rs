@@ -3,10 +3,13 @@
 //! A piece's result is exact if the message that it assumed agrees with the one that its neighbour
 //! found, and that neighbour is exact. Later steps cannot widen a difference between two messages.
 
-use super::guard::{LOG_IGNORED, Rigor};
-use super::{Chain, Recursion, Trellis};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::underflow::{BoundaryTolerance, LOG_IGNORED};
 use crate::data::{Data, Plan, Segment, Sink};
 use crate::error::Result;
+use crate::inference::trellis::Trellis;
+use crate::inference::{Chain, Recursion};
 use crate::parallel;
 use crate::simd::{LANES, Lanes, sized_to};
 
@@ -14,10 +17,12 @@ fn logs_agree(a: f64, b: f64) -> bool {
     a == b || (a - b).abs() <= 2e-13 + 2e-15 * a.abs().min(b.abs())
 }
 
-/// Whether two entries of log filtered laws are the same, as far as `rigor` can tell.
-pub fn forward_agreement(rigor: Rigor) -> fn(f64, f64) -> bool {
-    match rigor {
-        Rigor::Lenient => |a, b| logs_agree(a, b) || (a < LOG_IGNORED && b < LOG_IGNORED),
+/// Whether two entries of log filtered distributions are the same, as far as `tolerance` can tell.
+pub fn forward_agreement(tolerance: BoundaryTolerance) -> fn(f64, f64) -> bool {
+    match tolerance {
+        BoundaryTolerance::Lenient => {
+            |a, b| logs_agree(a, b) || (a < LOG_IGNORED && b < LOG_IGNORED)
+        }
         _ => logs_agree,
     }
 }
@@ -91,11 +96,12 @@ pub struct Cuts<'a> {
     chain: &'a dyn Chain,
     data: &'a Data<'a>,
     recursion: Recursion<'a>,
-    rigor: Rigor,
+    tolerance: BoundaryTolerance,
     pieces: &'a [Segment],
     worth_threads: bool,
     forward: Messages<'a>,
     backward: Messages<'a>,
+    too_lenient: AtomicBool,
 }
 
 impl<'a> Cuts<'a> {
@@ -103,7 +109,7 @@ impl<'a> Cuts<'a> {
         chain: &'a dyn Chain,
         data: &'a Data<'a>,
         recursion: Recursion<'a>,
-        rigor: Rigor,
+        tolerance: BoundaryTolerance,
         plan: &'a Plan,
         storage: &'a mut Vec<f64>,
     ) -> Self {
@@ -111,10 +117,41 @@ impl<'a> Cuts<'a> {
         let backward_width = recursion.backward_width(size);
         storage.resize(rows * (size + backward_width), f64::NAN);
         let (forward, backward) = storage.split_at_mut(rows * size);
-        let forward = Messages::new(forward, size, forward_agreement(rigor));
+        let forward = Messages::new(forward, size, forward_agreement(tolerance));
         let backward = Messages::new(backward, backward_width, values_agree);
         let (pieces, worth_threads) = (&plan.pieces[..], plan.worth_threads);
-        Self { chain, data, recursion, rigor, pieces, worth_threads, forward, backward }
+        Self {
+            chain,
+            data,
+            recursion,
+            tolerance,
+            pieces,
+            worth_threads,
+            forward,
+            backward,
+            too_lenient: false.into(),
+        }
+    }
+
+    /// Whether some piece could not bear the error in its message. Nothing more is then solved,
+    /// and the pass must start again with exact messages.
+    pub fn are_too_lenient(&self) -> bool {
+        self.too_lenient.load(Relaxed)
+    }
+
+    /// Runs forward and records what leaves. Returns whether the pass goes on.
+    fn filter(
+        &self,
+        trellis: &mut Trellis,
+        group: &[Segment],
+        recursion: Recursion,
+    ) -> Result<bool> {
+        if !trellis.filter(self.chain, self.data, recursion, self.tolerance)? {
+            self.too_lenient.store(true, Relaxed);
+            return Ok(false);
+        }
+        self.forward.record(group, AFTER, &trellis.leaving);
+        Ok(true)
     }
 
     fn goes_backward(&self) -> bool {
@@ -129,13 +166,14 @@ impl<'a> Cuts<'a> {
         backward: bool,
         write: bool,
     ) -> Result<()> {
+        if self.are_too_lenient() {
+            return Ok(());
+        }
         let forward_only = !backward && !self.recursion.is_viterbi();
         let recursion = if forward_only { Recursion::Likelihood } else { self.recursion };
         trellis.load(self.chain, self.data, group)?;
         self.forward.hand_out(group, BEFORE, &mut trellis.entering);
-        trellis.filter(self.chain, self.data, recursion, self.rigor)?;
-        self.forward.record(group, AFTER, &trellis.leaving);
-        if backward && self.goes_backward() {
+        if self.filter(trellis, group, recursion)? && backward && self.goes_backward() {
             self.turn_back(trellis, group, true, write);
         }
         Ok(())
@@ -154,8 +192,9 @@ impl<'a> Cuts<'a> {
     pub fn solve_in_rounds(&self, trellis: &mut Trellis, group: &[Segment]) -> Result<()> {
         trellis.load(self.chain, self.data, group)?;
         for _ in 0..=LANES {
-            trellis.filter(self.chain, self.data, self.recursion, self.rigor)?;
-            self.forward.record(group, AFTER, &trellis.leaving);
+            if !self.filter(trellis, group, self.recursion)? {
+                return Ok(());
+            }
             if !self.forward.correct_all(group) {
                 break;
             }
@@ -239,7 +278,7 @@ impl<'a> Cuts<'a> {
             queues.push(first..first + pieces.len());
             first += pieces.len();
         }
-        while !queues.is_empty() {
+        while !queues.is_empty() && !self.are_too_lenient() {
             let mut batch = Vec::new();
             queues.retain_mut(|queue| {
                 let next = if backward {
