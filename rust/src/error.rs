@@ -6,6 +6,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error("{0}")]
     Invalid(String),
+    #[error("{0}")]
+    Memory(String),
     /// `row` counts through all sequences.
     #[error("{argument} has {value} at row {row}, column {column}; expected {expected}")]
     Value { argument: &'static str, row: usize, column: usize, value: f64, expected: String },

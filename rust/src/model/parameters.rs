@@ -1,7 +1,12 @@
 //! A model as a list of arrays, and models that lie between or beyond others.
 
 use super::Model;
-use crate::regression::Parameter;
+use crate::data::Support;
+use crate::emissions::Part;
+use crate::error::Result;
+use crate::inference::Matrix;
+use crate::regression::{Parameter, Slot, Softmax};
+use crate::transitions::{Start, StateChain, Transitions, raise_to_floor};
 
 impl Model {
     /// The start's, the transitions', and then each part's.
@@ -19,6 +24,49 @@ impl Model {
         let chain = self.chain.with_parameters(&mut values)?;
         let parts = self.parts.iter().map(|part| part.with_parameters(&mut values));
         Some(Self::new(chain, parts.collect::<Option<_>>()?))
+    }
+
+    /// With every free probability or rate that reads no regressor at `least` or more.
+    ///
+    /// After an M-step, that is the best model within the floor, so EM still rises.
+    pub fn floored(&self, least: f64) -> Result<Self> {
+        let (mut init, mut transitions) = (self.chain.init.clone(), self.chain.transitions.clone());
+        if let Start::Free(rule) = &self.chain.start {
+            init = rule.floored(&init, least);
+        }
+        if let Transitions::Constant(matrix, rule) = &mut transitions {
+            let values = rule.floored(&matrix.values, least);
+            *matrix = Matrix::new(matrix.pattern.clone(), values).into();
+        }
+        let floor_part = |part: &Part| {
+            let coefficients = part.coefficients();
+            if !part.support().is_discrete() || coefficients.num_terms() > 1 {
+                return part.clone();
+            }
+            let mut values: Vec<_> = part.parameters().into_iter().map(|p| p.values).collect();
+            let is_free = |entry: usize| coefficients.ties.slots[entry] != Slot::Fixed;
+            if coefficients.num_rows() > coefficients.design.outputs.len() {
+                for biases in values[0].chunks_mut(coefficients.num_rows()) {
+                    let mut row = biases.to_vec();
+                    Softmax::normalize(&mut row);
+                    if row.iter().zip(&*biases).any(|(&p, bias)| p < least && bias.is_finite()) {
+                        raise_to_floor(&mut row, |class| biases[class].is_finite(), least);
+                        biases.iter_mut().zip(row).for_each(|(bias, p)| *bias = p.ln());
+                    }
+                }
+            } else {
+                let [low, high] = match part.support() {
+                    Support::Count => [least.ln(), f64::INFINITY],
+                    _ => [-1.0, 1.0].map(|sign| sign * ((1.0 - least) / least).ln()),
+                };
+                for (_, bias) in values[0].iter_mut().enumerate().filter(|(at, _)| is_free(*at)) {
+                    *bias = bias.clamp(low, high);
+                }
+            }
+            part.with_parameters(&mut values.into_iter()).expect("only biases have moved")
+        };
+        let chain = StateChain::new(self.chain.start.clone(), init, transitions)?;
+        Ok(Self::new(chain, self.parts.iter().map(floor_part).collect()))
     }
 
     pub fn halfway_to(&self, other: &Self) -> Option<Self> {

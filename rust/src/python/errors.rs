@@ -1,6 +1,6 @@
 //! Errors on their way between Python and the core.
 
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::error::{Error, Result};
@@ -25,6 +25,7 @@ impl From<Error> for PyErr {
                 .downcast::<Self>()
                 .map_or_else(|other| PyValueError::new_err(other.to_string()), |ours| *ours),
             Error::Impossible { sequence, step } => ImpossibleDataError::new_err((sequence, step)),
+            Error::Memory(message) => PyMemoryError::new_err(message),
             other => PyValueError::new_err(other.to_string()),
         }
     }

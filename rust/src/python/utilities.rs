@@ -4,7 +4,6 @@ use numpy::{
     IntoPyArray, PyArray1, PyArray2, PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2,
     PyReadonlyArrayDyn,
 };
-use pathfinding::prelude::{Matrix, kuhn_munkres};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -79,9 +78,7 @@ pub fn inverse_root<'py>(
 
 /// The column for each row, one to one, with the highest total score.
 #[pyfunction]
-pub fn best_assignment(scores: PyReadonlyArray2<f64>) -> Vec<usize> {
+pub fn best_assignment(py: Python<'_>, scores: PyReadonlyArray2<f64>) -> PyResult<Vec<usize>> {
     let scores = scores.as_array();
-    // The solver needs exact arithmetic.
-    let whole = Matrix::from_fn(scores.nrows(), scores.ncols(), |at| (scores[at] * 1e12) as i128);
-    kuhn_munkres(&whole).1
+    Ok(py.detach(|| crate::assignment::best_assignment(scores))?)
 }

@@ -6,5 +6,5 @@ mod simplex;
 mod stationary;
 
 pub use chain::{Start, StateChain, Transitions};
-pub use simplex::Simplex;
+pub use simplex::{Simplex, raise_to_floor};
 pub use stationary::stationary_distribution;

@@ -48,6 +48,14 @@ impl Simplex {
         weights
     }
 
+    pub fn floored(&self, values: &[f64], least: f64) -> Vec<f64> {
+        let mut values = values.to_vec();
+        for row in (0..self.pattern.num_rows()).map(|row| self.pattern.row(row)) {
+            raise_to_floor(&mut values[row.clone()], |at| !self.fixed[row.start + at], least);
+        }
+        values
+    }
+
     pub fn with_prior(&self, counts: &[f64]) -> Vec<f64> {
         let mut counts = counts.to_vec();
         crate::linalg::add_to(&mut counts, &self.pseudo_counts);
@@ -67,6 +75,20 @@ impl Simplex {
                 .map(move |e| if values[e] > 0.0 { counts[e] / values[e] - total } else { 0.0 })
         };
         (0..self.pattern.num_rows()).flat_map(row_gradient).collect()
+    }
+}
+
+/// Lifts the free probabilities of one row to `least`, at the cost of the others in proportion.
+pub fn raise_to_floor(row: &mut [f64], is_free: impl Fn(usize) -> bool, least: f64) {
+    let free: Vec<usize> = (0..row.len()).filter(|&entry| is_free(entry)).collect();
+    let mass: f64 = free.iter().map(|&entry| row[entry]).sum();
+    let least = least.min(mass / free.len() as f64);
+    while free.iter().any(|&entry| row[entry] < least) {
+        let above = || free.iter().map(|&entry| row[entry]).filter(|&p| p > least);
+        let scale = (mass - least * (free.len() - above().count()) as f64) / above().sum::<f64>();
+        for &entry in &free {
+            row[entry] = if row[entry] > least { row[entry] * scale } else { least };
+        }
     }
 }
 
