@@ -93,9 +93,9 @@ def test_a_sparse_matrix_loads(tmp_path):
 
 
 def test_a_newer_version_is_refused_before_its_model_is_read(tmp_path):
-    path = write(tmp_path / "model.rhmm", version=2, trans={"class": "FutureTransitions"})
+    path = write(tmp_path / "model.rhmm", version=99, trans={"class": "FutureTransitions"})
 
-    with pytest.raises(ValueError, match=r"version 2.*newer"):
+    with pytest.raises(ValueError, match=r"version 99.*newer"):
         rhmm.load(path)
 
 

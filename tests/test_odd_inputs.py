@@ -56,7 +56,7 @@ def test_transitions_take_one_row_of_controls(columns):
 
 def test_named_columns_are_not_looked_up_in_an_array_of_another_width():
     model = fitted(transition_columns="q")
-    for controls in (CONTROLS.q, noise(400, 3)):
+    for controls in (CONTROLS.q.rename(None), noise(400, 3)):
         with pytest.raises(ValueError, match="controls must have the 2 columns"):
             rhmm.log_likelihood(model, OBS, controls)
 

@@ -18,6 +18,7 @@ from ._errors import (
     DegenerateStateWarning,
     ImpossibleDataError,
     SkippedRowsWarning,
+    UnevenTimeWarning,
 )
 from ._inference import (
     BestPaths,
@@ -91,6 +92,7 @@ __all__ = [
     "SkippedRowsWarning",
     "Statistics",
     "StudentTEmissions",
+    "UnevenTimeWarning",
     "__version__",
     "align",
     "baum_welch",

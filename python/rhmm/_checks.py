@@ -35,6 +35,7 @@ def nonnegative(value: Any, name: str) -> float:
 
 
 def one_of(value: Any, name: str, options: Collection[Any]) -> None:
+    value = value.item() if isinstance(value, np.generic) else value
     if not any(type(value) is type(option) and value == option for option in options):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}")
 
@@ -112,7 +113,7 @@ def divisors(sums: Array, row_length: int, name: str) -> Array:
 
 
 def probabilities(value: Any, name: str, *shapes: tuple[int | str, ...]) -> Array:
-    """Laws along the last axis, made to sum to 1 if they do so up to typing."""
+    """Distributions along the last axis, made to sum to 1 if they do so up to typing."""
     array = floats(value, name)
     require_shape(array, name, *shapes)
     require_all(array >= 0, array, name, "a probability")

@@ -44,6 +44,10 @@ class SkippedRowsWarning(UserWarning):
     """Gaps in lags or controls cost a sequence over a tenth of its observed rows."""
 
 
+class UnevenTimeWarning(UserWarning):
+    """The times of a sequence lie on no regular grid, and each row is taken as one step."""
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the line of the user's code that called the package."""
     frame, level = sys._getframe(), 1

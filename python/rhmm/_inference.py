@@ -2,7 +2,9 @@
 
 Every function takes `obs` as `(T,)`, `(T, D)`, `(B, T, D)`, a frame, or a list of arrays or frames.
 `controls` has the same layout. One array is split by `seq_ends` (cumulative lengths) or by `groups`
-(a label for each row). `history` holds the `(L, D)` or `(B, L, D)` rows before each sequence.
+(a label for each row, or the name of a column or an index level). Dated rows are taken in time
+order. `history` holds the `(L, D)` or `(B, L, D)` rows before each sequence. `known_states` has a
+state for each row, or -1; likelihoods are then those of the outputs and the known states together.
 """
 
 from __future__ import annotations
@@ -66,11 +68,19 @@ def require_model(model: Any, argument: str = "model") -> AbstractHMM:
     return model
 
 
-def _run(algorithm: Any, model: AbstractHMM, obs: Any, *data: Any) -> Any:
-    require_model(model)
+def _read(model: AbstractHMM, known_states: Any, obs: Any, *data: Any) -> Sequences:
+    if known_states is None:
+        return prepare(require_model(model), obs, *data)
     if is_bag(obs):
-        return map_bag(algorithm, model, obs, *data)
-    return algorithm(model, prepare(model, obs, *data))
+        raise ValueError("known_states must be None with a bag")
+    sequences = prepare(require_model(model), obs, *data)
+    return sequences.with_states(known_states, "known_states", -1, model._count_states(sequences))
+
+
+def _run(algorithm: Any, model: AbstractHMM, known_states: Any, obs: Any, *data: Any) -> Any:
+    if is_bag(obs) and known_states is None:
+        return map_bag(algorithm, require_model(model), obs, *data)
+    return algorithm(model, _read(model, known_states, obs, *data))
 
 
 def score(sequences: Sequences, model: AbstractHMM) -> tuple[float, int, str | None]:
@@ -88,9 +98,13 @@ def log_likelihood(
     seq_ends: Any = None,
     groups: Any = None,
     history: Any = None,
+    known_states: Any = None,
 ) -> float:
     """`log p(obs)`, summed over the sequences. It is `-inf` for impossible data."""
-    source = read_source(require_model(model), obs, controls, seq_ends, groups, history)
+    if known_states is None:
+        source = read_source(require_model(model), obs, controls, seq_ends, groups, history)
+    else:
+        source = _read(model, known_states, obs, controls, seq_ends, groups, history)
     total = 0.0
     for own, _, skipped in source.map(score, model):
         total += own
@@ -121,9 +135,10 @@ def forward(
     seq_ends: Any = None,
     groups: Any = None,
     history: Any = None,
+    known_states: Any = None,
 ) -> Filtered:
     """Filter: no row's result depends on later rows. A bag gives a bag of results."""
-    result: Filtered = _run(_forward, model, obs, controls, seq_ends, groups, history)
+    result: Filtered = _run(_forward, model, known_states, obs, controls, seq_ends, groups, history)
     return result
 
 
@@ -140,7 +155,7 @@ def _forward_backward(
         layout.restore(smoothed),
         scores,
         statistics.starts,
-        layout.ends.copy(),
+        layout.row_ends.copy(),
         bound.core.transition_counts(statistics) if transitions else None,
         None if pairs is None else layout.restore(pairs),
         layout.labels,
@@ -155,6 +170,7 @@ def forward_backward(
     seq_ends: Any = None,
     groups: Any = None,
     history: Any = None,
+    known_states: Any = None,
     transitions: Literal["counts", "pairwise"] | None = None,
 ) -> Posterior:
     """Smooth: the law of each step's state given all rows. A bag gives a bag of results.
@@ -165,7 +181,7 @@ def forward_backward(
     if transitions is not None:
         _checks.one_of(transitions, "transitions", [None, "counts", "pairwise"])
     smooth = partial(_forward_backward, transitions=transitions)
-    result: Posterior = _run(smooth, model, obs, controls, seq_ends, groups, history)
+    result: Posterior = _run(smooth, model, known_states, obs, controls, seq_ends, groups, history)
     return result
 
 
@@ -187,9 +203,12 @@ def viterbi(
     seq_ends: Any = None,
     groups: Any = None,
     history: Any = None,
+    known_states: Any = None,
 ) -> BestPaths:
     """The most probable state path. Ties go to the lowest state. A bag gives a bag of results."""
-    result: BestPaths = _run(_viterbi, model, obs, controls, seq_ends, groups, history)
+    result: BestPaths = _run(
+        _viterbi, model, known_states, obs, controls, seq_ends, groups, history
+    )
     return result
 
 
@@ -201,6 +220,7 @@ def sample_posterior(
     seq_ends: Any = None,
     groups: Any = None,
     history: Any = None,
+    known_states: Any = None,
     num_samples: int = 1,
     seed: Seed = None,
 ) -> Any:
@@ -212,14 +232,10 @@ def sample_posterior(
         seed: An int or a NumPy Generator.
     """
     count = _checks.whole_number(num_samples, "num_samples", 1)
-    sequences = prepare(require_model(model), obs, controls, seq_ends, groups, history)
+    sequences = _read(model, known_states, obs, controls, seq_ends, groups, history)
     bound, layout = model._bind(sequences), sequences.layout
     states = np.empty((count, sequences.num_rows), np.int64)
     bound.warn_of_gaps(bound.core.paths(bound.data, _checks.core_seed(seed), states, None)[2])
     if count == 1:
         return layout.restore(states[0], ["state"])
-    if layout.kind == "list":
-        return np.split(states, layout.ends[:-1], axis=1)
-    if layout.kind == "batch":
-        return states.reshape(count, sequences.num_sequences, -1)
-    return states if layout.order is None else states[:, np.argsort(layout.order)]
+    return layout.restore_samples(states)

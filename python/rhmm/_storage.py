@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from ._checks import Array
+from ._data.label_nodes import label_from_node, label_node
+from ._data.schema import Columns, Schema
 from ._models.abstract import AbstractHMM
 from ._models.autoregressive import AutoregressiveHMM, GaussianARHMM
 from ._models.hmm import HMM, ControlledEmissionHMM
@@ -20,7 +22,7 @@ from ._parts.logit import LogitTransitions
 from ._parts.prior import MatrixNormalInverseWishart
 from ._parts.probabilities import is_sparse
 
-FORMAT, VERSION = "rhmm", 1
+FORMAT, VERSION = "rhmm", 2
 DESCRIPTION = "model.json"
 SPARSE_CLASSES = {
     f"{layout}_{kind}"
@@ -51,7 +53,7 @@ def _encode(value: Any, arrays: dict[str, Array]) -> Any:
         return value
     if isinstance(value, (list, tuple)):
         return [_encode(item, arrays) for item in value]
-    if isinstance(value, dict):
+    if isinstance(value, dict) and not is_sparse(value):
         return {"masks": {name: _encode(mask, arrays) for name, mask in value.items()}}
     if is_sparse(value):
         entries = value.tocoo()
@@ -105,12 +107,49 @@ def _decode(node: Any, read: Any) -> Any:
     return model
 
 
-def save(model: AbstractHMM, path: str | os.PathLike[str]) -> None:
-    """Write a built-in model, with its constraints, priors and column names.
+def _encode_schema(schema: Schema) -> dict[str, Any]:
+    nodes = {}
+    for prefix, columns in (("obs", schema.obs), ("control", schema.controls)):
+        labels = [own if own is None else tuple(own) for own in columns.labels]
+        nodes[f"{prefix}_columns"] = label_node(columns.names)
+        nodes[f"{prefix}_labels"] = label_node(tuple(labels) or None)
+    coding = schema.controls.coding
+    return nodes | {"control_coding": coding if schema.controls.labels else None}
 
-    The file appears whole or not at all, and an earlier one survives a failure.
+
+def _decode_schema(description: dict[str, Any]) -> Schema:
+    obs_names, control_names, symbols, levels = (
+        label_from_node(description.get(key))
+        for key in ("obs_columns", "control_columns", "obs_labels", "control_labels")
+    )
+    return Schema(
+        Columns.checked(obs_names, symbols or (), "symbols"),
+        Columns.checked(
+            control_names, levels or (), description["control_coding"] if levels else "symbols"
+        ),
+    )
+
+
+def _require_fit(schema: Schema, model: HMM) -> Schema:
+    """Each categorical output must have as many symbols as probabilities."""
+    sizes = [
+        family._num_rows if family._is_softmax else 0
+        for family in model._families()
+        for _ in range(family.num_outputs)
+    ]
+    if schema.obs.labels and [len(own or ()) for own in schema.obs.labels] != sizes:
+        raise ValueError("obs_labels do not suit the emissions")
+    return schema
+
+
+def save(model: AbstractHMM, path: str | os.PathLike[str]) -> None:
+    """Write a built-in model, with its constraints, priors, column names and labels.
+
+    The file appears whole or not at all, and an earlier one survives a failure. A file that
+    is replaced keeps its permissions.
     """
     import json
+    import shutil
     import zipfile
     from pathlib import Path
 
@@ -119,19 +158,16 @@ def save(model: AbstractHMM, path: str | os.PathLike[str]) -> None:
             f"model must be an HMM, got {type(model).__name__}; for a FitResult, save its .model"
         )
     arrays: dict[str, Array] = {}
-    description = {"format": FORMAT, "version": VERSION}
-    fields = {
-        "model": model,
-        "obs_columns": model.obs_columns,
-        "control_columns": model.control_columns,
-    }
-    description |= _encode(fields, arrays)["masks"]
+    description = {"format": FORMAT, "version": VERSION, "model": _encode(model, arrays)}
+    description |= _encode_schema(model._schema)
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save to {path}: its folder does not exist")
-    draft = target.with_name(f".{target.name}.{os.urandom(6).hex()}.part")
+    draft = target.with_name(f".rhmm-{os.urandom(8).hex()}.part")
     try:
         with open(draft, "xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
             with zipfile.ZipFile(file, "w") as archive:
                 archive.writestr(zipfile.ZipInfo(DESCRIPTION), json.dumps(description, indent=1))
                 for name, array in arrays.items():
@@ -161,10 +197,9 @@ def load(path: str | os.PathLike[str]) -> Any:
             description = json.loads(archive.read(DESCRIPTION))
             if description["format"] != FORMAT:
                 raise ValueError(f"its format is {description['format']!r}")
-            if (version := description["version"]) == VERSION:
-                keys = ("model", "obs_columns", "control_columns")
-                model, *names = (_decode(description.get(key), read) for key in keys)
-                return model._named(*names)
+            if (version := description["version"]) in range(1, VERSION + 1):
+                model = _decode(description["model"], read)
+                return model._with_schema(_require_fit(_decode_schema(description), model))
         except (
             zipfile.BadZipFile,
             zlib.error,
@@ -180,6 +215,6 @@ def load(path: str | os.PathLike[str]) -> Any:
                 f"{path} is not an rhmm model file, or is truncated or damaged: {error!r}"
             ) from error
     raise ValueError(
-        f"{path} has format version {version!r}, but this rhmm reads only version {VERSION}; "
+        f"{path} has format version {version!r}, but this rhmm reads only versions 1 to {VERSION}; "
         "a newer rhmm may read it"
     )

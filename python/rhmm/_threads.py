@@ -31,7 +31,9 @@ class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
         return get_num_threads()
 
     def set_num_threads(self, num_threads: int) -> None:
-        set_num_threads(num_threads)
+        # To other libraries, a limit below 1 means that there is none.
+        if num_threads >= 1:
+            set_num_threads(min(int(num_threads), MAX_THREADS))
 
     def get_version(self) -> None:
         return None

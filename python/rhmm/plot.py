@@ -1,7 +1,7 @@
 """Pictures of fitted models, with matplotlib (the `plot` extra).
 
 Each function draws on `ax`, or on a new figure, and returns the axes. State k has colour k in all
-of them. Time comes from a pandas index of increasing dates, periods or numbers, and is the row
+of them. Time comes from a pandas index of dates, periods or increasing numbers, and is the row
 number otherwise. A long series is reduced to about the screen's resolution, so plot a slice to see
 its detail.
 """
@@ -11,12 +11,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import narwhals as nw
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import segments
-from ._data.tables import is_list_of_sequences
+from ._data.arguments import lay_out
+from ._data.tables import Table, is_list_of_sequences, read_array
 from ._extras import require
 from ._parts.probabilities import is_sparse
 
@@ -52,12 +52,12 @@ def series(obs: Any, states: Any, *, x: ArrayLike | None = None, ax: Axes | None
         x: An increasing date or number for each row, in place of the index.
         ax: Where to draw.
     """
-    table, labels = _read(obs, "obs", x), _read(states, "states").values
+    table, labels = _read(obs, "obs", x), _read(states, "states", ordered=False).values
     if labels.shape != (len(table.x), 1):
         raise ValueError(f"states: expected {len(table.x)} values, one a row, got {labels.size}")
     if not np.all((labels >= 0) & (labels == np.floor(labels))):
         raise ValueError("states: expected whole numbers from 0")
-    path = labels[:, 0].astype(np.intp)
+    path = labels[table.order, 0].astype(np.intp)
     starts = np.asarray(segments(path).starts)
     if len(starts) > _MAX_BINS:
         starts = _bin_starts(len(path), _MAX_BINS // 4)
@@ -207,28 +207,31 @@ class _Table(NamedTuple):
     names: list[str]
     x: _Floats
     dated: bool
+    # The caller's row for each of these.
+    order: _Ints | slice
 
 
-def _read(data: Any, argument: str, x: ArrayLike | None = None) -> _Table:
+def _read(data: Any, argument: str, x: ArrayLike | None = None, *, ordered: bool = True) -> _Table:
     if is_list_of_sequences(data):
         raise ValueError(f"{argument}: expected one sequence, got a list of {len(data)}; pick one")
-    frame = nw.from_native(data, eager_only=True, allow_series=True, pass_through=True)
-    names, index = [], None
-    if isinstance(frame, nw.DataFrame | nw.Series):
-        columns = [frame] if isinstance(frame, nw.Series) else list(frame.iter_columns())
-        names = ["" if column.name is None else str(column.name) for column in columns]
-        index = nw.maybe_get_index(frame)
-        data = np.column_stack([column.cast(nw.Float64).to_numpy() for column in columns])
-    values = np.ma.filled(np.ma.asarray(data, dtype=np.float64), np.nan)
-    if values.ndim not in (1, 2) or values.size == 0:
-        raise ValueError(f"{argument}: expected one sequence, (T,) or (T, D), got {values.shape}")
-    values = values.reshape(len(values), -1)
-    names = names or [f"output {position}" for position in range(values.shape[1])]
+    cells, own_names, frame = read_array(data, argument)
+    if cells.ndim not in (1, 2) or cells.size == 0:
+        raise ValueError(f"{argument}: expected one sequence, (T,) or (T, D), got {cells.shape}")
+    table = Table(argument, [cells], names=own_names, frames=None if frame is None else [frame])
+    layout = lay_out(table, None, None, table if ordered and x is None else None, fill=False)
+    if len(layout.ends) > 1:
+        raise ValueError(f"{argument}: expected one sequence, got {len(layout.ends)}; pick one")
+    order = slice(None) if layout.order is None else layout.order
+    values, index = np.asarray(table.for_core()[0][order], np.float64), layout.own_index(0)
+    unnamed = [""] if frame is not None and table.width == 1 else []
+    names = [*map(str, own_names or unnamed)] or [f"output {at}" for at in range(table.width)]
 
     times = _times(index if x is None else x, len(values))
     if times is None and x is not None:
         raise ValueError(f"x: expected {len(values)} increasing dates or numbers")
-    return _Table(values, names, *(times or (np.arange(len(values), dtype=np.float64), False)))
+    return _Table(
+        values, names, *(times or (np.arange(len(values), dtype=np.float64), False)), order
+    )
 
 
 def _times(index: Any, length: int) -> tuple[_Floats, bool] | None:

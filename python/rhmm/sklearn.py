@@ -160,7 +160,7 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):  # type: igno
             return table[:, columns].to_native() if is_frame else table[:, columns]
 
         listed = self.control_columns
-        if isinstance(listed, str | int):
+        if isinstance(listed, str | int | np.integer):
             listed = [listed]
         controls = [locate("control_columns", column) for column in listed]
         group = None if self.group_column is None else locate("group_column", self.group_column)
@@ -170,5 +170,5 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):  # type: igno
         return {
             "obs": take(outputs),
             "controls": take(controls) if controls else None,
-            "groups": None if group is None else np.asarray(take(group)),
+            "groups": None if group is None else take(group),
         }

@@ -9,6 +9,7 @@ import numpy as np
 from .. import _core
 from .._checks import Array
 from .._data.arguments import prepare_unobserved
+from .._data.schema import Columns, Schema
 from .._data.sequences import Sequences
 from .._data.tables import Table
 from .._models.hmm import HMM
@@ -23,16 +24,13 @@ def _normal_controls(reference: HMM, model: HMM, count: int, rng: np.random.Gene
     parts = [part for each in (reference, model) for part in each._regressions()]
     columns = [column for part in parts for column in part.columns or range(part._num_controls)]
     names = (
-        reference.control_columns
+        reference._schema.controls.coded_names
         or tuple(dict.fromkeys(c for c in columns if isinstance(c, str)))
         or None
     )
     width = max([len(names or ()), *(column + 1 for column in columns if isinstance(column, int))])
-    rows = prepare_unobserved(
-        reference, count, rng.standard_normal((count, width)) if width else None
-    )
-    rows.layout.control_names = names
-    return rows
+    controls = rng.standard_normal((count, width)) if width else None
+    return prepare_unobserved(Schema(controls=Columns(names)), count, controls)
 
 
 def _fresh_rows(reference: HMM, model: HMM, controls: Any) -> Sequences:
@@ -42,7 +40,7 @@ def _fresh_rows(reference: HMM, model: HMM, controls: Any) -> Sequences:
     if controls is None:
         rows, picks = _normal_controls(reference, model, count, rng), np.arange(count)
     else:
-        rows = prepare_unobserved(reference, None, controls)
+        rows = prepare_unobserved(reference._schema, None, controls, reads_times=False)
         require_known(rows)
         picks = rng.integers(rows.num_rows, size=count)
     rows = rows.select(picks, picks + 1, 0)

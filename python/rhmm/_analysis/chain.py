@@ -8,7 +8,10 @@ import numpy as np
 
 from .. import _checks, _core
 from .._checks import Array
-from .._data.tables import is_list_of_sequences, named_row, read_array
+from .._data.arguments import lay_out
+from .._data.boundaries import split_off_groups
+from .._data.rows import named_row
+from .._data.tables import Table, is_list_of_sequences, is_record, read_array
 from .._inference import require_model
 from .._models import hooks
 from .._models.abstract import AbstractHMM
@@ -30,9 +33,10 @@ def _matrix(model: AbstractHMM, controls: Any) -> Array:
     if is_block and controls is not None and len(controls) != 1:
         raise ValueError(f"controls must be one row, got {len(controls)}")
     # Where `LogitTransitions` names its own columns, it needs to see the names.
-    has_names = hasattr(controls, "keys") or hasattr(controls, "columns")
-    if controls is not None and not (isinstance(trans, LogitTransitions) and has_names):
-        rows = read_array(controls, "controls", model.control_columns)[0]
+    has_names = hasattr(controls, "keys") or hasattr(controls, "columns") or is_record(controls)
+    is_read_there = model._schema.is_coded or (isinstance(trans, LogitTransitions) and has_names)
+    if controls is not None and not is_read_there:
+        rows = read_array(controls, "controls", model._schema.controls)[0]
         block = rows if is_block else rows[None]
         controls = block if model.vectorized else block[0]
     matrix = hooks.call(model.transition_matrix, controls)
@@ -53,25 +57,58 @@ def expected_durations(model: AbstractHMM, controls: Any = None) -> Array:
         return np.asarray(1 / matrix.sum(1, where=~np.eye(len(matrix), dtype=bool)))
 
 
-class Segments(NamedTuple):
-    """The runs of a path: each one's state, first position, and the position after its last."""
-
+class _Runs(NamedTuple):
     states: Array
     starts: Array
     ends: Array
 
 
-def segments(states: Any) -> Any:
-    """The runs of equal states in a `(T,)` path. A batch or a list of paths gives a list."""
-    if is_list_of_sequences(states):
+class Segments(_Runs):
+    """The runs of a path, as the named tuple `(states, starts, ends)`.
+
+    Positions count a sequence's rows in time order, and an end is the position after a run's last.
+
+    Attributes:
+        start_times: The time of each run's first row, if the path was dated.
+        end_times: The time of its last row.
+        label: The path's group, if there were groups.
+    """
+
+    start_times: Any = None
+    end_times: Any = None
+    label: Any = None
+
+
+def _runs(path: Array) -> Segments:
+    has_rows = len(path) > 0
+    bounds = np.flatnonzero(np.concatenate([[has_rows], path[1:] != path[:-1], [has_rows]]))
+    return Segments(path[bounds[:-1]], bounds[:-1], bounds[1:])
+
+
+def segments(states: Any, *, seq_ends: Any = None, groups: Any = None) -> Any:
+    """The runs of equal states in a `(T,)` path.
+
+    A batch or a list of paths gives a list, and so do `seq_ends`, `groups` and a panel's index.
+    """
+    states, _, groups = split_off_groups(states, None, groups)
+    is_split = seq_ends is not None or groups is not None
+    if is_list_of_sequences(states) and not is_split:
         return [segments(path) for path in states]
-    path = read_array(states, "states")[0]
-    if path.ndim == 2:
-        return segments(path[:, 0]) if path.shape[1] == 1 else [segments(row) for row in path]
-    _checks.require_shape(path, "states", ("T",), (0,))
+    path, _, frame = read_array(states, "states")
+    if path.ndim == 2 and path.shape[1] > 1 and frame is None:
+        return [segments(row, seq_ends=seq_ends, groups=groups) for row in path]
+    _checks.require_shape(path, "states", ("T",), ("T", 1), (0,))
+    if not len(path := path.reshape(-1)):
+        return _runs(path)
     if path.dtype.kind == "f":
         _checks.require_all(path == np.round(path), path, "states", "a whole number")
-    bounds = np.flatnonzero(
-        np.concatenate([[len(path) > 0], path[1:] != path[:-1], [len(path) > 0]])
-    )
-    return Segments(path[bounds[:-1]], bounds[:-1], bounds[1:])
+    table = Table("states", [path], frames=None if frame is None else [frame])
+    layout = lay_out(table, seq_ends, groups, table, fill=False)
+    results = [_runs(own) for own in np.split(layout.to_steps(table).blocks[0], layout.ends[:-1])]
+    for sequence, runs in enumerate(results):
+        if layout.times:
+            times = layout.own_index(sequence)
+            runs.start_times, runs.end_times = times[runs.starts], times[runs.ends - 1]
+        if layout.labels is not None:
+            runs.label = layout.labels[sequence]
+    return results[0] if layout.is_one_sequence and not is_split else results

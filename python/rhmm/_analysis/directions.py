@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _core
 from .._checks import Array
-from .._data.sequences import Sequences, take
+from .._data.sequences import Sequences
 from .._models.bound import Bound
 from .._models.hmm import HMM
 from .._parts.probabilities import Probabilities, is_sparse
@@ -34,7 +34,7 @@ def _regressor_moments(
         blocks.append(lags[..., columns].reshape(len(rows), -1))
     if regression._num_controls:
         assert sequences.controls is not None
-        controls = take(sequences.controls, rows).reshape(len(rows), -1)
+        controls = sequences.controls.take(rows).reshape(len(rows), -1)
         blocks.append(controls[:, regression._control_positions(sequences.shape)])
     regressors = np.concatenate(blocks, axis=1, dtype=float)
     known = ~np.isnan(regressors)

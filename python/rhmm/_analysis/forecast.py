@@ -10,10 +10,10 @@ import numpy as np
 
 from .. import _checks
 from .._checks import Array, Seed
-from .._data.arguments import prepare, prepare_unobserved
-from .._data.layout import frame_like, index_of
+from .._data.arguments import prepare, prepare_future
+from .._data.frames import frame_like, index_of
+from .._data.future import continued, split_future
 from .._data.sequences import Sequences
-from .._data.tables import is_list_of_sequences
 from .._inference import require_model
 from .._models.abstract import AbstractHMM
 from .._models.sampling import draw, require_known
@@ -44,7 +44,7 @@ class Forecast:
         self._model = model
         self._future = future
         self._seed = _checks.core_seed(seed)
-        self._wrap = wrap
+        self._wrap, self._rows = wrap, future.layout.to_rows
         self._log_probs = None if log_probs is None else log_probs[None]
         bound = model._bind(future, densities=False, resumed=log_probs is not None)
         self._num_states, self._exact = bound.num_states, None
@@ -87,60 +87,31 @@ class Forecast:
     def state_probs(self) -> Any:
         """`(steps, K)`."""
         if self._exact is not None:
-            return self._wrap(self._exact[0], None)
+            return self._wrap(self._rows(self._exact[0]), None)
         counts = [np.bincount(states, minlength=self._num_states) for states in self._paths[0].T]
-        return self._wrap(np.array(counts) / NUM_PATHS, None)
+        return self._wrap(self._rows(np.array(counts)) / NUM_PATHS, None)
 
     @property
     def mean(self) -> Any:
         """`(steps, D)`."""
-        return self._wrap(self._moments[0], self._future.obs_names)
+        return self._wrap(self._rows(self._moments[0]), self._future.obs_names)
 
     @property
     def covariance(self) -> Array:
         """`(steps, D, D)`."""
-        return self._moments[1]
+        return self._rows(self._moments[1])
 
     def quantiles(self, q: Any) -> Any:
         """Each output's own: like `mean` for one level, and `(len(q), steps, D)` for several."""
         levels = _checks.floats(q, "q")
         _checks.require_shape(levels, "q", (), ("n",))
         _checks.require_all((levels > 0) & (levels < 1), levels, "q", "between 0 and 1")
-        values = np.quantile(self._paths[1], levels, axis=0, method="inverted_cdf").astype(float)
+        values = np.quantile(self._rows(self._paths[1], 1), levels, axis=0, method="inverted_cdf")
+        values = self._future.schema.obs.decode(values.astype(float))
         return values if levels.ndim else self._wrap(values, self._future.obs_names)
 
     def __repr__(self) -> str:
-        return f"Forecast(steps={self._future.num_rows}, num_states={self._num_states})"
-
-
-def _continued(index: Any, steps: int) -> Any:
-    """The next labels of a regular pandas index, or None."""
-    if index is None:
-        return None
-    import pandas as pd
-
-    if isinstance(index, pd.PeriodIndex):
-        ordinals = _continued(pd.Index(index.astype("int64")), steps)
-        if ordinals is None:
-            return pd.period_range(index[-1] + 1, periods=steps, name=index.name)
-        periods = pd.arrays.PeriodArray(ordinals.to_numpy(), dtype=index.dtype)
-        return pd.Index(periods, name=index.name)
-    if isinstance(index, pd.RangeIndex):
-        first = index[-1] + index.step
-        return pd.RangeIndex(first, first + steps * index.step, index.step, name=index.name)
-    if isinstance(index, (pd.DatetimeIndex, pd.TimedeltaIndex)) and (
-        frequency := index.freq or index.inferred_freq
-    ):
-        make = pd.date_range if isinstance(index, pd.DatetimeIndex) else pd.timedelta_range
-        times = make(index[-1], periods=steps + 1, freq=frequency, name=index.name, unit=index.unit)
-        return times[1:]
-    if index.dtype.kind in "iuf" and len(index) > 1:
-        is_whole = index.dtype.kind != "f" and not index.hasnans
-        labels = index.astype(np.int64 if is_whole else np.float64).to_numpy()
-        gaps = np.diff(labels)
-        if gaps[0] != 0 and np.allclose(gaps, gaps[0], rtol=1e-9, atol=0):
-            return pd.Index(labels[-1] + gaps[0] * np.arange(1, steps + 1), name=index.name)
-    return None
+        return f"Forecast(steps={self._future.layout.row_ends[-1]}, num_states={self._num_states})"
 
 
 def future_steps(
@@ -151,16 +122,16 @@ def future_steps(
     *,
     needs_controls: bool,
     name: str = "obs",
+    past: Any = None,
 ) -> Sequences:
-    """One sequence's future. `history` is `(1, L, D)`."""
+    """One sequence's future. `history` is `(1, L, D)`, and `past` the pandas index of the data."""
     if future_controls is None and needs_controls:
         raise ValueError(
             "future_controls is missing: "
             "the model reads controls, so it needs a row of them for each step"
         )
-    future = prepare_unobserved(
-        model, _checks.whole_number(steps, "steps", 1), future_controls, "future_controls"
-    )
+    steps = _checks.whole_number(steps, "steps", 1)
+    future = prepare_future(model._schema, steps, future_controls, past)
     if future.num_sequences > 1:
         raise ValueError(
             f"future_controls must be one sequence like the data, got {future.num_sequences}"
@@ -183,39 +154,6 @@ def future_steps(
     return future
 
 
-def _own_frame(sequences: Sequences, sequence: int) -> tuple[Any, Any]:
-    """The frame that a sequence came in, and its own rows' index."""
-    layout = sequences.layout
-    if layout.frames is None:
-        return None, None
-    frame = layout.frames[sequence if layout.kind == "list" else 0]
-    if (index := index_of(frame)) is None or layout.kind == "list":
-        return frame, index
-    rows = slice(layout.ends[sequence - 1] if sequence else 0, layout.ends[sequence])
-    return frame, index[rows if layout.order is None else layout.order[rows]]
-
-
-def _split_future(future_controls: Any, count: int, steps: int) -> list[Any]:
-    """Each sequence's own: from a list, a batch, or all of them end to end."""
-    if future_controls is None:
-        return [None] * count
-    if is_list_of_sequences(future_controls) or np.ndim(future_controls) == 3:
-        pieces = list(future_controls)
-    elif len(future_controls) == count * steps:
-        pieces = [
-            future_controls[first : first + steps] for first in range(0, count * steps, steps)
-        ]
-    else:
-        is_batch = np.shape(future_controls) == (count, steps)
-        pieces = list(future_controls) if is_batch else [future_controls]
-    if len(pieces) != count:
-        raise ValueError(
-            f"future_controls must have {steps} rows for each of the {count} sequences, "
-            "as a list or a batch"
-        )
-    return pieces
-
-
 def forecast(
     model: AbstractHMM,
     obs: Any,
@@ -230,11 +168,13 @@ def forecast(
 ) -> Any:
     """A `Forecast` of the steps after the data, or a list of them for several sequences.
 
-    Frames take the index of `future_controls`, or continue a regular one.
+    Frames take the index of `future_controls`, or continue a regular one. Dated `future_controls`
+    must start after the data ends.
 
     Args:
         steps: How many steps ahead.
-        future_controls: A row for each of them; a list or a batch for several sequences.
+        future_controls: A row for each of them; for several sequences a list, a batch, or a
+            frame with the same groups.
         seed: For whatever is simulated.
     """
     steps = _checks.whole_number(steps, "steps", 1)
@@ -245,22 +185,16 @@ def forecast(
     lags = (
         sequences.lags(model.num_lags, layout.ends - 1, inclusive=True) if model.num_lags else None
     )
-    named, results = model._named(layout.obs_names, layout.control_names), []
-    pieces = (
-        [future_controls]
-        if layout.is_one_sequence
-        else _split_future(future_controls, sequences.num_sequences, steps)
-    )
-    for sequence, own in enumerate(pieces):
+    named, results = model._with_schema(layout.schema), []
+    for sequence, own in enumerate(split_future(future_controls, layout, groups, steps)):
         own_lags = None if lags is None else lags[sequence : sequence + 1]
         name = "obs" if layout.is_one_sequence else f"{layout.name_sequence(sequence)} of obs"
+        frame, past = layout.own_frame(sequence), layout.own_index(sequence)
         future = future_steps(
-            named, steps, own, own_lags, needs_controls=controls is not None, name=name
+            named, steps, own, own_lags, needs_controls=controls is not None, name=name, past=past
         )
-        future.layout.obs_names = layout.obs_names
-        frame, index = _own_frame(sequences, sequence)
-        given = index_of(future.layout.frames[0]) if future.layout.frames else None
-        index = _continued(index, steps) if given is None else given
+        given = index_of(future.layout.own_frame(0))
+        index = continued(past, steps) if given is None else given
         wrap = _as_given if frame is None else partial(_as_frame, frame, index)
         results.append(Forecast(named, future, last[sequence], seed, wrap))
     return results[0] if layout.is_one_sequence else results

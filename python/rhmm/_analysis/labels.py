@@ -26,7 +26,7 @@ def output_names(model: Any, regression: Regression) -> list[str]:
 
 def regressor_names(model: Any, regression: Regression) -> list[str]:
     """The lags, oldest first, and then the controls."""
-    outputs, names = output_names(model, regression), model.control_columns
+    outputs, names = output_names(model, regression), model._schema.controls.coded_names
     lags = [
         f"{name}[t-{back}]"
         for back in range(regression._num_lagged // len(outputs), 0, -1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -9,34 +10,19 @@ import numpy as np
 from .. import _checks, _core
 from .._checks import Array, Seed
 from .._data.arguments import prepare, read_history
-from .._data.sequences import Shape
-from .._data.tables import Names
+from .._data.rows import as_block
+from .._data.sequences import Sequences, Shape
 from .._inference import require_model
 from .._models.abstract import AbstractHMM
 from .forecast import Forecast, future_steps
-
-
-def _as_block(row: Any, names: Names, argument: str) -> Any:
-    """One row as a block of one. A dict, or a row of a DataFrame, is read by name."""
-    if row is None or hasattr(row, "columns"):
-        return row
-    if hasattr(row, "keys") and (names or isinstance(row, dict)):
-        if absent := [name for name in names or () if name not in row]:
-            raise ValueError(f"{argument} lacks the columns {absent}")
-        row = [row[name] for name in names or row]
-    block = np.ma.asarray(row)[None] if _checks.is_masked(row) else np.asarray(row)[None]
-    if block.ndim > 2:
-        raise ValueError(
-            f"{argument} must be one row, got shape {block.shape[1:]}; use update_many for a block"
-        )
-    return block
 
 
 class OnlineFilter:
     """The forward pass, a row or a block at a time, in constant memory.
 
     It equals `forward` however the rows are split, and can be pickled in mid-stream. A row that is
-    refused leaves it as it was.
+    refused leaves it as it was. It takes rows as they come, and reads no dates. Threads can
+    share it.
 
     Args:
         model: Any model.
@@ -53,25 +39,35 @@ class OnlineFilter:
                     _checks.probabilities(state_probs, "state_probs", (model.num_states,))
                 ).tolist()
         width = getattr(model, "num_outputs", None)
-        self._history = read_history(history, 1, model.num_lags, width, model.obs_columns)
+        self._history = read_history(history, 1, model.num_lags, width, model._schema.obs)
         # The shape of the rows so far. Plain rows of that shape go straight to the core.
         self._shape: Shape | None = None
         self._quick: tuple[_core.Model, int] | None = None
+        self._lock = threading.RLock()
         self.reset()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_quick": None, "_state": _core.Filter(*self._state.__getnewargs__())}
+        state = _core.Filter(*self._snapshot())
+        return {**vars(self), "_quick": None, "_lock": None, "_state": state}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
+    def _snapshot(self) -> tuple[list[float] | None, list[float], float, int]:
+        """The log of the filtered probabilities, the lags, the log-likelihood and the steps."""
+        with self._lock:
+            return self._state.__getnewargs__()
 
     def reset(self) -> None:
         """Go back to how the filter was made."""
-        self._state = _core.Filter(
-            self._log_start, [] if self._history is None else self._history.ravel().tolist(), 0.0, 0
-        )
+        history = [] if self._history is None else self._history.ravel().tolist()
+        with self._lock:
+            self._state = _core.Filter(self._log_start, history, 0.0, 0)
 
     @property
     def filtered_probs(self) -> Array:
         """`(K,)`, given the rows so far. Before the first, it is the filter's starting law."""
-        log_probs = self._state.__getnewargs__()[0]
+        log_probs = self._snapshot()[0]
         return (
             np.array(self.model.initialization(), dtype=float)
             if log_probs is None
@@ -81,33 +77,34 @@ class OnlineFilter:
     @property
     def log_likelihood(self) -> float:
         """That of the rows so far."""
-        return self._state.__getnewargs__()[2]
-
-    def _lags(self) -> Array | None:
-        history = self._state.__getnewargs__()[1]
-        return np.reshape(history, (1, self.model.num_lags, -1)) if history else None
+        return self._snapshot()[2]
 
     def update(self, row: Any, controls: Any = None) -> float:
         """Take in one row, and return its predictive log density."""
         if self._quick is not None:
-            log_density = self._state.update(self._quick[0], row, controls, self._quick[1])
+            with self._lock:
+                log_density = self._state.update(self._quick[0], row, controls, self._quick[1])
             if log_density is not None:
                 return log_density
         model = self.model
-        block = _as_block(np.nan if row is None else row, model.obs_columns, "row")
+        block = as_block(np.nan if row is None else row, "row", model.obs_columns)
         if np.shape(block)[0] != 1:
             raise ValueError(
                 f"row must be one row, got shape {np.shape(block)}; use update_many for a block"
             )
-        inputs = _as_block(controls, model.control_columns, "controls")
+        inputs = as_block(controls, "controls", model.control_columns)
         return float(np.asarray(self.update_many(block, inputs))[0])
 
     def update_many(self, obs: Any, controls: Any = None) -> Any:
         """Take in a block of rows, and return the predictive log density of each."""
-        model, sequences = self.model, prepare(self.model, obs, controls)
+        with self._lock:
+            return self._advance(prepare(self.model, obs, controls, reads_times=False))
+
+    def _advance(self, sequences: Sequences) -> Any:
+        model = self.model
         if not sequences.layout.is_one_sequence:
             raise ValueError(f"obs must be one sequence, got {sequences.num_sequences}")
-        log_probs, history, log_likelihood, num_steps = self._state.__getnewargs__()
+        log_probs, history, log_likelihood, num_steps = self._snapshot()
         history = history or [np.nan] * (model.num_lags * (sequences.shape.num_outputs or 0))
         if len(history) != model.num_lags * (sequences.shape.num_outputs or 0):
             raise ValueError(
@@ -124,6 +121,7 @@ class OnlineFilter:
         self._state, self._shape = state, sequences.shape
         if (
             model._is_native
+            and not model._schema.is_coded
             and model._native_emissions is not None
             and model._native_emissions._families()
         ):
@@ -132,7 +130,8 @@ class OnlineFilter:
 
     def forecast(self, steps: int, future_controls: Any = None, *, seed: Seed = 0) -> Forecast:
         """The law of the next steps. The filter does not move."""
-        log_probs, lags, model = self._state.__getnewargs__()[0], self._lags(), self.model
+        (log_probs, history, _, _), model = self._snapshot(), self.model
+        lags = np.reshape(history, (1, model.num_lags, -1)) if history else None
         if lags is None and model.num_lags:
             lags = np.full((1, model.num_lags, getattr(model, "num_outputs", None) or 1), np.nan)
         needs_controls = self._shape is not None and self._shape.num_controls is not None

@@ -57,7 +57,7 @@ def _regression_rows(
     if regression is model._trans:
         prefixes = [f"to state {k}: " for k in range(regression._num_rows)]
     elif regression._is_softmax:
-        prefixes = [f"{outputs[0]} = {symbol}: " for symbol in range(regression._num_rows)]
+        prefixes = [f"{outputs[0]} = {symbol}: " for symbol in regression.categories]  # type: ignore[attr-defined]
     else:
         prefixes = [f"{name}: " if (model.num_outputs or 1) > 1 else "" for name in outputs]
     arrays = regression._arrays()

@@ -6,8 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Array, is_masked, require_all, require_shape
+from .._checks import Array, require_all, require_shape
+from .cells import factorize, is_missing
+from .frames import as_frame, index_of, is_series, values_of
 from .tables import Table
+
+
+def _are_lengths(values: Array, num_rows: int) -> bool:
+    are_counts = values.dtype.kind in "iuf" and values.ndim == 1 and (values > 0).all()
+    return bool(are_counts and values.sum() == num_rows)
 
 
 def checked_ends(seq_ends: Any, num_rows: int) -> Array:
@@ -20,6 +27,11 @@ def checked_ends(seq_ends: Any, num_rows: int) -> Array:
             np.isfinite(given) & (given == np.round(given)), given, "seq_ends", "a whole number"
         )
     ends = given.astype(np.int64)
+    if len(ends) > 1 and _are_lengths(ends, num_rows):
+        raise ValueError(
+            f"seq_ends must end at the number of rows, {num_rows}, but holds lengths that sum to "
+            "it; pass seq_ends=np.cumsum(lengths)"
+        )
     rising = np.concatenate([ends[:1] > 0, ends[1:] > ends[:-1]])
     require_all(rising, ends, "seq_ends", "above the end before it, since no sequence may be empty")
     if ends[-1] != num_rows:
@@ -30,22 +42,77 @@ def checked_ends(seq_ends: Any, num_rows: int) -> Array:
     return ends
 
 
+def _column_or_level(frame: Any, name: Any) -> Any:
+    if frame is not None and not is_series(frame) and name in frame.columns:
+        return frame[:, frame.columns.index(name)].to_native()
+    index = index_of(frame)
+    if index is not None and name in index.names:
+        return index.get_level_values(name)
+    return None
+
+
+def _without(value: Any, frame: Any, names: list[Any]) -> Any:
+    """None if no column is left."""
+    if frame is None or is_series(frame):
+        return value
+    kept = [position for position, name in enumerate(frame.columns) if name not in names]
+    return frame[:, kept].to_native() if kept else None
+
+
+def group_names(groups: Any, frame: Any) -> list[Any]:
+    """The names that `groups` gives, or none if it has a label for each row."""
+    if isinstance(groups, (str, int, np.integer)):
+        return [groups]
+    is_short = isinstance(groups, (list, tuple)) and frame is not None and len(groups) < len(frame)
+    are_names = is_short and all(
+        isinstance(name, str) and _column_or_level(frame, name) is not None for name in groups
+    )
+    return list(groups) if are_names else []
+
+
+def combined(columns: list[Any]) -> Any:
+    """A label for each row: the cell of the only column, or a tuple of the cells of several."""
+    if len(columns) == 1:
+        return columns[0]
+    cells = [_checked_labels(column, len(column)).tolist() for column in columns]
+    return np.fromiter(zip(*cells, strict=True), object, len(cells[0]))
+
+
+def split_off_groups(obs: Any, controls: Any, groups: Any) -> tuple[Any, Any, Any]:
+    """Where `groups` names columns or index levels: the frames without them, and the labels."""
+    outputs = as_frame(obs)
+    if not (names := group_names(groups, outputs)):
+        return obs, controls, groups
+    inputs, columns = as_frame(controls), []
+    for name in names:
+        found = (_column_or_level(frame, name) for frame in (outputs, inputs))
+        columns.append(next((column for column in found if column is not None), None))
+        if columns[-1] is None:
+            raise ValueError(
+                f"groups names {name!r}, but obs is no frame with such a column or index level"
+            )
+    if (obs := _without(obs, outputs, names)) is None:
+        raise ValueError(f"obs must have a column besides groups, {groups!r}")
+    return obs, _without(controls, inputs, names), combined(columns)
+
+
+def _checked_labels(groups: Any, num_rows: int) -> Array:
+    if isinstance(groups, (list, tuple)):
+        cells = (tuple(cell) if isinstance(cell, (list, np.ndarray)) else cell for cell in groups)
+        labels = np.fromiter(cells, object, len(groups))
+    else:
+        labels = values_of(groups)
+    require_shape(labels, "groups", (num_rows,))
+    if labels.dtype != object:
+        require_all(labels == labels, labels, "groups", "a label")
+    elif any(map(is_missing, set(labels.tolist()))):
+        require_all([not is_missing(label) for label in labels], labels, "groups", "a label")
+    return labels
+
+
 def group_rows(groups: Any, num_rows: int) -> tuple[Array, Array, Array | None]:
     """The ends and labels of the groups, and any order needed to bring their rows together."""
-    labels = np.asarray(groups, dtype=object if isinstance(groups, (list, tuple)) else None)
-    if labels.dtype == object and labels.ndim == 2 and isinstance(groups, (list, tuple)):
-        labels = np.fromiter(map(tuple, labels), object, len(labels))
-    require_shape(labels, "groups", (num_rows,))
-    if is_masked(groups):
-        require_all(~groups.mask, groups, "groups", "a label")
-    if labels.dtype == object:
-        is_label = [
-            label is not None and (label == label) is not False and type(label).__name__ != "NAType"
-            for label in labels
-        ]
-        require_all(is_label, labels, "groups", "a label")
-    else:
-        require_all(labels == labels, labels, "groups", "a label")
+    labels = _checked_labels(groups, num_rows)
     run_starts = np.concatenate([[0], np.flatnonzero(labels[1:] != labels[:-1]) + 1])
     run_ends = np.append(run_starts[1:], num_rows)
     run_codes, first_runs = _codes(labels[run_starts])
@@ -63,8 +130,7 @@ def group_rows(groups: Any, num_rows: int) -> tuple[Array, Array, Array | None]:
 def _codes(labels: Array) -> tuple[Array, Array]:
     """Each label's rank by first appearance, and where each first appears."""
     if labels.dtype == object:  # these need not be comparable
-        seen: dict[Any, int] = {}
-        labels = np.array([seen.setdefault(label, len(seen)) for label in labels.tolist()])
+        labels = factorize(labels)[0]
     distinct = np.unique(labels)
     codes, firsts = np.searchsorted(distinct, labels), np.empty(len(distinct), np.intp)
     firsts[codes[::-1]] = np.arange(len(labels))[::-1]
@@ -76,9 +142,11 @@ def require_same_rows(table: Table, like: Table) -> None:
     name, other = table.argument, like.argument
     if table.ends is None and like.ends is None:
         if len(table.blocks[0]) != len(like.blocks[0]):
+            are_lengths = name == "controls" and _are_lengths(table.blocks[0], len(like.blocks[0]))
+            hint = ". If these are the lengths of sequences, pass seq_ends=np.cumsum(lengths)"
             raise ValueError(
                 f"{name} must have a row for each of the {len(like.blocks[0])} in {other}, "
-                f"got {len(table.blocks[0])}"
+                f"got {len(table.blocks[0])}{hint * are_lengths}"
             )
     elif table.ends is None or like.ends is None or len(table.ends) != len(like.ends):
         wanted, got = (
@@ -96,12 +164,11 @@ def require_same_rows(table: Table, like: Table) -> None:
     if not (table.frames and like.frames):
         return
     for ours, theirs in zip(table.frames, like.frames, strict=True):
-        require_same_index(ours.to_native(), theirs.to_native(), name, other)
+        require_same_index(index_of(ours), index_of(theirs), name, other)
 
 
-def require_same_index(ours: Any, theirs: Any, name: str, other: str) -> None:
-    first, second = (getattr(frame, "index", None) for frame in (ours, theirs))
-    if first is None or second is None or not hasattr(first, "equals") or first.equals(second):
+def require_same_index(first: Any, second: Any, name: str, other: str) -> None:
+    if first is None or second is None or first.equals(second):
         return
     at = next((row for row, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), 0)
     raise ValueError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from itertools import accumulate
 from typing import Any, TypeVar
 
@@ -11,7 +12,11 @@ import numpy as np
 
 from .._extras import require
 from .arguments import Reader, Wanted, prepare
+from .boundaries import split_off_groups
+from .frames import values_of
+from .schema import Schema
 from .sequences import Sequences, Shape, concatenate
+from .survey import Roles, Survey, learn_schema, survey
 
 T = TypeVar("T")
 
@@ -20,10 +25,18 @@ def is_bag(obs: Any) -> bool:
     return "dask.bag" in sys.modules and isinstance(obs, sys.modules["dask.bag"].Bag)
 
 
-def _read_items(items: list[Any], first: int, wanted: Wanted, history: Any) -> Sequences:
+def _unzip(items: list[Any]) -> tuple[list[Any], list[Any] | None]:
     are_pairs = isinstance(items[0], tuple)
     obs, controls = map(list, zip(*items, strict=True)) if are_pairs else (items, None)
-    obs = [item if hasattr(item, "shape") else np.asarray(item) for item in obs]
+    return [item if hasattr(item, "shape") else values_of(item) for item in obs], controls
+
+
+def _survey_items(items: list[Any], schema: Schema, roles: Roles) -> tuple[Survey, Survey]:
+    return survey(schema, roles, *_unzip(items))
+
+
+def _read_items(items: list[Any], first: int, wanted: Wanted, history: Any) -> Sequences:
+    obs, controls = _unzip(items)
     try:
         sequences = prepare(wanted, obs, controls, history=history)
     except (TypeError, ValueError) as error:
@@ -32,8 +45,8 @@ def _read_items(items: list[Any], first: int, wanted: Wanted, history: Any) -> S
     return sequences
 
 
-def _describe(sequences: Sequences) -> tuple[int, Shape, Any]:
-    return sequences.num_rows, sequences.shape, sequences.layout.obs_names
+def _describe(sequences: Sequences) -> tuple[int, Shape, Schema]:
+    return sequences.num_rows, sequences.shape, sequences.schema
 
 
 def _refuse_others(**arguments: Any) -> None:
@@ -48,10 +61,7 @@ def _refuse_others(**arguments: Any) -> None:
 class Cluster:
     """Has the methods of `Sequences` that fitting needs."""
 
-    def __init__(
-        self, reader: Reader, bag: Any, controls: Any, seq_ends: Any, groups: Any, history: Any
-    ) -> None:
-        _refuse_others(controls=controls, seq_ends=seq_ends, groups=groups)
+    def __init__(self, reader: Reader, bag: Any, history: Any, roles: Roles | None) -> None:
         self._dask = dask = require("dask", "dask")
         loaded = dask.persist(*(dask.delayed(list)(partition) for partition in bag.to_delayed()))
         counts = dask.compute(*(dask.delayed(len)(items) for items in loaded))
@@ -67,7 +77,7 @@ class Cluster:
                     dask.delayed(_read_items)(
                         items,
                         first,
-                        wanted,
+                        dask.delayed(wanted, traverse=False),
                         history[first : first + count] if np.ndim(history) == 3 else history,
                     )
                     for items, first, count in pieces
@@ -75,12 +85,25 @@ class Cluster:
                 )
             )
 
-        self._partitions = read(Wanted(reader.num_lags, reader.obs_columns, reader.control_columns))
-        sizes, shapes, names = zip(*self.map(_describe), strict=True)
-        self.num_rows, self.shape, self.obs_names = sum(sizes), shapes[0], names[0]
-        if len(set(zip(shapes, names, strict=True))) > 1:
+        schema = reader._schema
+        if roles is not None:
+            filled = [items for items, count in zip(loaded, counts, strict=True) if count]
+            # The first partition settles the order of the columns.
+            first = dask.delayed(partial(_survey_items, schema=schema, roles=roles))(
+                filled[0]
+            ).compute()
+            schema = schema.named(first[0].names, first[1].names)
+            others = map(
+                dask.delayed(partial(_survey_items, schema=schema, roles=roles)), filled[1:]
+            )
+            schema = learn_schema([first, *dask.compute(*others)], roles)
+        self._partitions = read(Wanted(reader.num_lags, schema))
+        sizes, shapes, schemas = zip(*self.map(_describe), strict=True)
+        self.num_rows, self.shape, self.schema = sum(sizes), shapes[0], schemas[0]
+        self.obs_names = self.schema.obs.names
+        if len(set(zip(shapes, schemas, strict=True))) > 1:
             # Frames may list the same columns in different orders.
-            self._partitions = read(Wanted(reader.num_lags, names[0], shapes[0].control_names))
+            self._partitions = read(Wanted(reader.num_lags, self.schema))
             if len(widths := {shape[:2] for _, shape, _ in self.map(_describe)}) > 1:
                 raise ValueError(
                     "the sequences of obs must agree in their numbers of outputs and controls, "
@@ -103,22 +126,47 @@ class Cluster:
 
 
 def read_source(
-    reader: Reader, obs: Any, controls: Any, seq_ends: Any, groups: Any, history: Any
+    reader: Reader,
+    obs: Any,
+    controls: Any,
+    seq_ends: Any,
+    groups: Any,
+    history: Any,
+    roles: Roles | None = None,
 ) -> Sequences | Cluster:
-    """The data arguments of a call that also takes a bag."""
-    return (Cluster if is_bag(obs) else prepare)(reader, obs, controls, seq_ends, groups, history)
+    """The data arguments of a call that also takes a bag. With `roles`, it learns their labels."""
+    if is_bag(obs):
+        _refuse_others(controls=controls, seq_ends=seq_ends, groups=groups)
+        return Cluster(reader, obs, history, roles)
+    if roles is not None:
+        obs, controls, groups = split_off_groups(obs, controls, groups)
+        schema = learn_schema([survey(reader._schema, roles, obs, controls)], roles)
+        reader = Wanted(reader.num_lags, schema)
+    return prepare(reader, obs, controls, seq_ends, groups, history)
 
 
 def _map_items(
-    items: list[Any], counts: list[int], function: Callable[..., Any], model: Any, history: Any
+    items: Any, partition: list[int], counts: list[int], job: Callable[[Any, int], Any]
 ) -> list[Any]:
-    wanted, results = Wanted(model.num_lags, model.obs_columns, model.control_columns), []
-    for position, item in enumerate(items, sum(counts)):
-        own_history = history[position] if np.ndim(history) == 3 else history
-        sequences = _read_items([item], position, wanted, own_history)
-        sequences.layout.unwraps = True
-        results.append(function(model, sequences))
-    return results
+    first = sum(counts[: partition[0]])
+    return [job(item, position) for position, item in enumerate(items, first)]
+
+
+def _map_item(
+    function: Callable[..., Any], model: Any, history: Any, item: Any, position: int
+) -> Any:
+    own_history = history[position] if np.ndim(history) == 3 else history
+    sequences = _read_items([item], position, Wanted(model.num_lags, model._schema), own_history)
+    sequences.layout.unwraps = True
+    return function(model, sequences)
+
+
+def _count(items: Any) -> list[int]:
+    return [sum(1 for _ in items)]
+
+
+def _joined(lists: Any) -> list[Any]:
+    return [item for own in lists for item in own]
 
 
 def map_bag(
@@ -132,12 +180,10 @@ def map_bag(
 ) -> Any:
     """A lazy bag of `function(model, sequences)`, with one result for each item."""
     _refuse_others(controls=controls, seq_ends=seq_ends, groups=groups)
-    dask = require("dask", "dask")
-    loaded = [dask.delayed(list)(partition) for partition in bag.to_delayed()]
-    counts = [dask.delayed(len)(items) for items in loaded]
-    shared = dask.delayed(model, traverse=False)
-    results = [
-        dask.delayed(_map_items)(items, counts[:index], function, shared, history)
-        for index, items in enumerate(loaded)
-    ]
-    return require("dask.bag", "dask").from_delayed(results)
+    loaded = bag.map_partitions(list)
+    counts = loaded.map_partitions(_count).reduction(list, _joined)
+    partitions = require("dask.bag", "dask").range(bag.npartitions, bag.npartitions)
+    job = require("dask", "dask").delayed(
+        partial(_map_item, function, model, history), traverse=False
+    )
+    return loaded.map_partitions(_map_items, partitions, counts, job)

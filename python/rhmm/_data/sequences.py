@@ -9,10 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from .. import _core
-from .._checks import Array, floats, require_shape, state_path
+from .._checks import Array, floats, state_path
 from .boundaries import require_same_rows
 from .layout import Layout
-from .tables import Names, Table, read_table
+from .schema import Names, Schema
+from .tables import Table, read_table
 
 T = TypeVar("T")
 
@@ -31,10 +32,10 @@ class Shape(NamedTuple):
 class Sequences:
     # The state of each row, or -1.
     known: Array | None = None
-    # Rows that lack this many lags carry no evidence, even if the model reads fewer.
+    # Rows that lack this many lags are not scored, even if the model reads fewer.
     required_lags = 0
     # What hooks get, kept between the iterations of a fit: by the number of lags that they read.
-    evidence: tuple[int, Any] | None = None
+    scored_rows: tuple[int, Any] | None = None
 
     def __init__(
         self, layout: Layout, obs: Table | None, controls: Table | None, history: Array | None
@@ -44,7 +45,7 @@ class Sequences:
         self.num_rows, self.num_sequences = int(layout.ends[-1]), len(layout.ends)
         num_outputs = None if obs is None else obs.width
         num_controls = None if controls is None else controls.width
-        self.shape = Shape(num_outputs, num_controls, layout.control_names)
+        self.shape = Shape(num_outputs, num_controls, layout.schema.controls.coded_names)
 
     def __sizeof__(self) -> int:
         """Dask reads this, and would otherwise move the rows between workers as if for free."""
@@ -53,7 +54,11 @@ class Sequences:
 
     @property
     def obs_names(self) -> Names:
-        return self.layout.obs_names
+        return self.layout.schema.obs.names
+
+    @property
+    def schema(self) -> Schema:
+        return self.layout.schema
 
     def core(self, *, obs: bool = True, controls: bool = True) -> _core.Data:
         """Tables that only hooks read are best left out, since they need not hold numbers."""
@@ -78,18 +83,22 @@ class Sequences:
         return self
 
     def rows_of(self, value: Any, argument: str) -> Array:
-        """Another argument that has the layout of `obs`, as one array in our row order."""
-        table = read_table(value, argument, batched=self.layout.kind != "single")
-        ends = None if self.layout.kind == "single" else self.layout.ends
-        like = Table("obs", [np.empty((self.num_rows, 0))], ends=ends, frames=self.layout.frames)
+        """Another argument that has the layout of `obs`, as one array with 0 at inserted steps."""
+        layout = self.layout
+        table = read_table(value, argument, batched=layout.kind != "single")
+        ends = None if layout.kind == "single" else layout.row_ends
+        like = Table("obs", [np.empty((layout.row_ends[-1], 0))], ends=ends, frames=layout.frames)
         require_same_rows(table, like)
-        rows = np.concatenate(table.for_core())
-        return rows if self.layout.order is None else rows[self.layout.order]
+        return np.concatenate(layout.to_steps(table.with_blocks(table.for_core()), 0).blocks)
 
     def with_states(self, states: Any, argument: str, least: int, num_states: int) -> Sequences:
         rows, new = self.rows_of(states, argument), copy.copy(self)
-        require_shape(rows, argument, (self.num_rows, 1))
-        new.known = state_path(rows[:, 0], argument, least, num_states)
+        if rows.shape[1] != 1:
+            raise ValueError(f"{argument} must have one state for each row, got {rows.shape[1]}")
+        state_path(self.layout.to_rows(rows[:, 0]), argument, least, num_states)
+        new.known = rows[:, 0].astype(np.int64)
+        if self.layout.is_inserted is not None:
+            new.known[self.layout.is_inserted] = -1
         return new
 
     def lags(self, num_lags: int, rows: Array, *, inclusive: bool = False) -> Array:
@@ -98,7 +107,7 @@ class Sequences:
         sequence = np.searchsorted(self.layout.ends, rows, side="right")
         wanted = rows[:, None] + inclusive - np.arange(num_lags, 0, -1)
         steps = wanted - self.layout.starts[sequence, None]
-        lags = floats(take(self.obs, np.maximum(wanted, 0).ravel()), "obs", finite=False)
+        lags = floats(self.obs.take(np.maximum(wanted, 0).ravel()), "obs", finite=False)
         lags = lags.reshape(len(rows), num_lags, self.obs.width)
         which, _ = np.nonzero(steps < 0)
         lags[steps < 0] = (
@@ -108,11 +117,10 @@ class Sequences:
 
     def select(self, starts: Array, ends: Array, num_lags: int) -> Sequences:
         """A copy of stretches of rows, each as a sequence with the history that it has here."""
-        layout = Layout("single", np.cumsum(ends - starts, dtype=np.int64))
-        layout.obs_names, layout.control_names = self.layout.obs_names, self.layout.control_names
+        layout = Layout("single", np.cumsum(ends - starts, dtype=np.int64), self.schema)
         rows = np.arange(layout.ends[-1]) + np.repeat(starts - layout.starts, ends - starts)
         obs, controls = (
-            table and table.with_blocks([take(table, rows)]) for table in (self.obs, self.controls)
+            table and table.with_blocks([table.take(rows)]) for table in (self.obs, self.controls)
         )
         num_lags = max(num_lags, self.required_lags)
         new = Sequences(layout, obs, controls, self.lags(num_lags, starts) if num_lags else None)
@@ -136,23 +144,11 @@ class Sequences:
         return self.select(starts, ends, num_lags)
 
 
-def take(table: Table, rows: Array) -> Array:
-    if len(table.blocks) == 1:
-        return table.blocks[0][rows]
-    firsts = np.cumsum([0, *map(len, table.blocks)])
-    order = np.argsort(rows, kind="stable")
-    pieces = np.split(rows[order], np.searchsorted(rows[order], firsts[1:-1]))
-    blocks = zip(table.blocks, pieces, firsts, strict=False)
-    taken = np.concatenate([block[piece - first] for block, piece, first in blocks])
-    return taken[np.argsort(order)]
-
-
 def concatenate(parts: list[Sequences]) -> Sequences:
     """The sequences of all parts, end to end."""
     first, offsets = parts[0], np.cumsum([0, *(part.num_rows for part in parts)])
     ends = [part.layout.ends + offset for part, offset in zip(parts, offsets, strict=False)]
-    layout = Layout("single", np.concatenate(ends))
-    layout.obs_names, layout.control_names = first.layout.obs_names, first.layout.control_names
+    layout = Layout("single", np.concatenate(ends), first.schema)
     obs, controls = (
         table
         and table.with_blocks([block for part in parts for block in getattr(part, name).blocks])

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from .._checks import Array, is_masked
+from .._checks import Array
+from .cells import as_objects, is_missing, is_time, not_numbers, with_nan
+from .frames import as_frame, is_numeric, is_series, values_of
+from .schema import NUMBERS, Columns, Names
 
-Names: TypeAlias = "tuple[Hashable, ...] | None"
 Kind: TypeAlias = Literal["single", "batch", "list"]
 
 CORE_DTYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64))
 # Lists of smaller arrays are joined, which is quicker than handing them over one by one.
 JOIN_BELOW_SIZE = 1024
-NULLS = ("NAType", "MaskedConstant")
 
 
 class Table:
@@ -32,6 +33,7 @@ class Table:
         names: Names = None,
         frames: list[Any] | None = None,
     ) -> None:
+        """`frames` has None for a sequence that came as an array."""
         self.argument, self.blocks, self.kind = argument, blocks, kind
         self.ends, self.names, self.frames = ends, names, frames
         self.width: int = blocks[0].shape[1] if blocks[0].ndim == 2 else 1
@@ -45,126 +47,152 @@ class Table:
         rows.flags.writeable = False
         return rows
 
+    def take(self, rows: Array) -> Array:
+        if len(self.blocks) == 1:
+            return self.blocks[0][rows]
+        firsts = np.cumsum([0, *map(len, self.blocks)])
+        order = np.argsort(rows, kind="stable")
+        pieces = np.split(rows[order], np.searchsorted(rows[order], firsts[1:-1]))
+        blocks = zip(self.blocks, pieces, firsts, strict=False)
+        taken = np.concatenate([block[piece - first] for block, piece, first in blocks])
+        return taken[np.argsort(order)]
+
     def for_core(self) -> list[Array]:
         """Two-dimensional blocks that the core can read. Floats and int64 are not copied."""
-        return [*map(self._for_core, self.blocks)]
+        return [self._for_core(block) for block in self.blocks]
 
     def _for_core(self, block: Array) -> Array:
         if block.dtype not in CORE_DTYPES or not block.flags.aligned:
             if block.dtype.kind not in "biuf":
-                raise TypeError(
-                    f"{self.argument} must hold real numbers, got {_describe(block, self.names)}"
-                )
+                raise not_numbers(block, self.argument, self.names)
             block = block.astype(np.float64)
         return block[:, None] if block.ndim == 1 else block
 
 
-def _describe(block: Array, names: Names) -> str:
-    if block.dtype != object:
-        return f"{block.dtype}, such as {block.flat[0]!r} at row 0"
-    rows = block.reshape(len(block), -1)
-    (row, column), value = next(item for item in np.ndenumerate(rows) if not _is_number(item[1]))
-    return f"{value!r} at row {row}, column {names[column] if names else column!r}"
+def _cells_by_name(row: Any) -> Any:
+    if isinstance(row, tuple) and hasattr(row, "_fields"):
+        return dict(zip(row._fields, row, strict=True))
+    if isinstance(row, np.void):
+        return {name: row[name] for name in row.dtype.names or ()}
+    return row
 
 
-def _is_number(value: Any) -> bool:
-    kind = type(value).__name__
-    return (
-        value is None
-        or isinstance(value, (int, float, np.integer, np.floating, np.bool_))
-        or kind in (*NULLS, "Decimal")
-    )
+def is_record(value: Any) -> bool:
+    """Whether it is one row that names its cells, as a dict or a named tuple does."""
+    return isinstance(_cells_by_name(value), Mapping)
 
 
-def _with_nan(array: Array) -> Array:
-    """Numbers that are held as objects because some are null."""
-    if array.dtype != object or not all(map(_is_number, array.flat)):
-        return array
-    values = [
-        np.nan if value is None or type(value).__name__ in NULLS else value for value in array.flat
-    ]
-    return np.array(values, dtype=np.float64).reshape(array.shape)
+def by_name(row: Any, argument: str, wanted: Names) -> list[Any]:
+    cells = _cells_by_name(row)
+    if absent := [name for name in wanted or () if name not in cells]:
+        raise ValueError(f"{argument} lacks the columns {absent}")
+    return [cells[name] for name in wanted or ()]
 
 
-def _as_frame(value: Any) -> Any:
-    """The narwhals view of a DataFrame or a Series, or None."""
-    if isinstance(value, (np.ndarray, list, tuple, int, float, str)):
-        return None
-    import narwhals as nw
-
-    frame = nw.from_native(value, allow_series=True, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        raise TypeError(f"a lazy {type(value).__name__} must be collected into memory first")
-    return frame if isinstance(frame, (nw.DataFrame, nw.Series)) else None
-
-
-def _read_frame(frame: Any, argument: str, wanted: Names) -> tuple[Array, Names]:
-    if not hasattr(frame, "columns"):
-        own = None if frame.name in (None, "") else (frame.name,)
-        return _with_nan(frame.to_numpy()), wanted or own
-    names = tuple(frame.columns)
-    if wanted is not None and wanted != names:
-        if absent := [name for name in wanted if name not in names]:
-            raise ValueError(f"{argument} lacks the columns {absent}; it has {list(names)}")
-        frame, names = frame[:, [names.index(name) for name in wanted]], wanted
-    # pandas marks mixed columns by the dtype object, while polars would turn dates into numbers.
-    is_pandas = frame.implementation.is_pandas()
-    if is_pandas or all(dtype.is_numeric() for dtype in frame.schema.values()):
-        array = frame.to_native().to_numpy() if is_pandas else frame.to_numpy()
-        if array.dtype.kind in "biuf":
-            return array, names
-    arrays = [_with_nan(column.to_numpy()) for column in frame.iter_columns()]
-    is_real = all(array.dtype.kind in "biuf" for array in arrays)
-    return np.stack([array if is_real else array.astype(object) for array in arrays], axis=1), names
+def pick(frame: Any, argument: str, wanted: Names) -> tuple[Any, Names]:
+    """The wanted columns of a frame, and their names. A Series with no name may be any column."""
+    if not is_series(frame):
+        names = tuple(frame.columns)
+    elif frame.name in (None, "") or type(frame.dtype).__name__ in ("Array", "Struct"):
+        return frame, None
+    else:
+        names = (frame.name,)
+    if wanted is None or wanted == names:
+        return frame, names
+    positions = {name: position for position, name in enumerate(names)}
+    if absent := [name for name in wanted if name not in positions]:
+        raise ValueError(
+            f"{argument} lacks the columns {absent}; it has {list(names)}. "
+            "Rename them, or pass an array to match columns by position"
+        )
+    return frame[:, [positions[name] for name in wanted]], wanted
 
 
-def read_array(value: Any, argument: str, wanted: Names = None) -> tuple[Array, Names, Any]:
-    """The values with NaN for what is missing, the column names, and the frame if it was one."""
-    if type(value) is np.ndarray:
-        return _with_nan(value), None, None
-    if (frame := _as_frame(value)) is not None:
-        return *_read_frame(frame, argument, wanted), frame
-    if is_masked(value) and value.dtype.kind in "biuf":
-        return value.astype(np.float64).filled(np.nan), None, None
+def split_columns(frame: Any) -> list[Any]:
+    """Each column, as its own library holds it."""
+    return [own.to_native() for own in ([frame] if is_series(frame) else frame.iter_columns())]
+
+
+def _read_frame(frame: Any, argument: str, wanted: Columns) -> tuple[Array, Names]:
+    frame, names = pick(frame, argument, wanted.names)
+    if is_series(frame):
+        return _encoded(values_of(frame.to_native()), argument, wanted), names
+    if not wanted.is_coded and names and is_numeric(frame):
+        return (frame.to_native() if frame.implementation.is_pandas() else frame).to_numpy(), names
+    columns = [values_of(column) for column in split_columns(frame)]
+    for name, cells in zip(names or (), columns, strict=True):
+        if cells.ndim > 1:
+            raise TypeError(f"{argument} has arrays in column {name!r}; give each number a column")
+    if not columns:
+        raise ValueError(f"{argument} has no columns")
+    if wanted.is_coded:
+        return wanted.encode(columns, argument), names
+    columns = [with_nan(cells) for cells in columns]
+    if len(columns) > 1 and any(cells.dtype.kind not in "biuf" for cells in columns):
+        # Hooks may read text, but times beside other columns are an index that was never set.
+        for name, cells in zip(names or (), columns, strict=True):
+            if is_time(next((cell for cell in cells if np.ndim(cell) or not is_missing(cell)), 0)):
+                raise not_numbers(cells, argument, [name])
+        columns = [as_objects(cells) for cells in columns]
+    return np.stack(columns, axis=1), names
+
+
+def _encoded(cells: Array, argument: str, wanted: Columns) -> Array:
+    """An array whose last axis runs over the columns, unless there is only one."""
+    if not wanted.is_coded:
+        return with_nan(cells)
+    if cells.ndim and (len(wanted.labels) > 1 or (cells.ndim > 1 and cells.shape[-1] == 1)):
+        return wanted.encode([cells[..., at] for at in range(cells.shape[-1])], argument)
+    coded = wanted.encode([cells], argument)
+    return coded[..., 0] if wanted.coding == "symbols" else coded
+
+
+def read_cells(value: Any, argument: str, wanted: Names) -> Array:
+    """Anything but a frame. Containers that could be read in two ways are refused."""
+    if isinstance(value, Mapping):
+        raise TypeError(
+            f"{argument} is a dict. If it holds sequences, pass list({argument}.values()); "
+            f"if it holds columns, pass pd.DataFrame({argument})"
+        )
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        raise TypeError(f"{argument} is an array of records; pass pd.DataFrame({argument})")
+    if "GroupBy" in type(value).__name__:
+        raise TypeError(
+            f'{argument} is a groupby; pass the frame itself, with groups="name of the column"'
+        )
+    if isinstance(value, Iterator) or type(value).__name__ == "dict_values":
+        raise TypeError(f"{argument} is a {type(value).__name__}; pass list({argument})")
+    if wanted and isinstance(value, (list, tuple)) and value and is_record(value[0]):
+        value = [by_name(row, argument, wanted) for row in value]
     try:
-        return _with_nan(np.asarray(value)), None, None
+        return values_of(value)
     except ValueError:
         raise ValueError(
-            f"{argument} is a nested list with rows of different lengths; "
-            "pass sequences of different lengths as a list of arrays"
+            f"{argument} is a nested list with items of different lengths. "
+            f"If they are sequences, pass [np.asarray(s) for s in {argument}]"
         ) from None
 
 
-def named_row(value: Any, argument: str, wanted: Names) -> Any:
-    """A dict, or a row of a DataFrame, as a list in the wanted order. Anything else is kept."""
-    if not wanted or not hasattr(value, "keys") or hasattr(value, "columns"):
-        return value
-    absent = [name for name in wanted if name not in value]
-    if not isinstance(value, dict):
-        # A Series may also be one column, whose labels are those of its rows.
-        has_names = all(isinstance(label, str) for label in value.index[:1])
-        if (absent or not has_names) if len(wanted) == 1 else (absent and not has_names):
-            return value
-    if absent:
-        raise ValueError(f"{argument} lacks the columns {absent}")
-    return [value[name] for name in wanted]
+def read_array(value: Any, argument: str, wanted: Columns = NUMBERS) -> tuple[Array, Names, Any]:
+    """The values with NaN for what is missing, the column names, and the frame if it was one."""
+    if (frame := as_frame(value)) is not None:
+        return *_read_frame(frame, argument, wanted), frame
+    return _encoded(read_cells(value, argument, wanted.names), argument, wanted), None, None
 
 
-def read_by_name(value: Any, argument: str, wanted: Names) -> Array:
-    """One row or a block of rows, with the wanted columns if it has names."""
-    return read_array(named_row(value, argument, wanted), argument, wanted)[0]
-
-
-def _read_list(items: Any, argument: str, wanted: Names) -> Table:
+def _read_list(items: Any, argument: str, wanted: Columns) -> Table:
     blocks, names = list(items), None
     frames: list[Any] | None = None
-    if set(map(type, blocks)) != {np.ndarray} or any(block.dtype.hasobject for block in blocks):
+    are_arrays = set(map(type, blocks)) == {np.ndarray}
+    if wanted.is_coded or not are_arrays or any(block.dtype.hasobject for block in blocks):
         frames = []
         for index, item in enumerate(items):
-            blocks[index], own, frame = read_array(item, f"{argument}[{index}]", wanted or names)
+            blocks[index], own, frame = read_array(
+                item, f"{argument}[{index}]", wanted.named(names)
+            )
             names = names or own
             frames.append(frame)
-        frames = None if any(frame is None for frame in frames) else frames
+        frames = None if all(frame is None for frame in frames) else frames
     tail = blocks[0].shape[1:]
     for index, block in enumerate(blocks):
         if block.shape[1:] != tail or not 1 <= block.ndim <= 2:
@@ -179,7 +207,8 @@ def _read_list(items: Any, argument: str, wanted: Names) -> Table:
     if not lengths.all():
         raise ValueError(f"{argument}[{lengths.argmin()}] is empty; every sequence needs a row")
     is_small = lengths.mean() * max(tail, default=1) < JOIN_BELOW_SIZE
-    if is_small and not isinstance(items[0], np.memmap):
+    are_alike = len({dtype.kind in "biuf" for dtype in {block.dtype for block in blocks}}) == 1
+    if is_small and are_alike and not isinstance(items[0], np.memmap):
         blocks = [np.concatenate(blocks)]
     return Table(argument, blocks, "list", lengths.cumsum(), names, frames)
 
@@ -191,14 +220,18 @@ def is_list_of_sequences(value: Any) -> bool:
     )
 
 
-def read_table(value: Any, argument: str, wanted: Names = None, *, batched: bool = False) -> Table:
+def read_table(
+    value: Any, argument: str, wanted: Columns = NUMBERS, *, batched: bool = False
+) -> Table:
     """`batched` says that the first axis runs over sequences, even if there are only two axes."""
-    if type(value) is np.ndarray and not value.dtype.hasobject:
+    if type(value) is np.ndarray and value.dtype.kind not in "OV" and not wanted.is_coded:
         array, names, frame = value, None, None
     elif isinstance(value, (list, tuple)) and value and (batched or is_list_of_sequences(value)):
         return _read_list(value, argument, wanted)
     else:
         array, names, frame = read_array(value, argument, wanted)
+    if array.dtype.hasobject and array.ndim and array.size and getattr(array.flat[0], "ndim", 0):
+        raise not_numbers(array, argument, names)
     if array.ndim == 0:
         raise TypeError(
             f"{argument} must be an array, a frame or a list of them, got {type(value).__name__}"

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
+import numpy as np
+
 from .. import _checks
 from .._checks import Seed
 from .._data.cluster import Cluster
@@ -35,7 +37,8 @@ def _refuse_description(description: Description, guess: AbstractHMM) -> None:
     """A guess may go only with defaults, and with sizes that are its own."""
     for name, value, default in zip(description._fields, description, Description(), strict=True):
         is_redundant = name in ("num_states", "num_lags") and value == getattr(guess, name, None)
-        value = tuple(value) if isinstance(value, (list, dict)) else value
+        value = value.tolist() if isinstance(value, (np.generic, np.ndarray)) else value
+        value = tuple(value) if isinstance(value, (list, dict, set)) else value
         is_default = isinstance(value, (int, float, str, tuple, type(None))) and value == default
         if not (is_redundant or is_default):
             raise ValueError(f"{name} describes a model, and so cannot go with guess")
@@ -77,13 +80,16 @@ def fit(
     the run from the winning start alone. The keywords from `max_iterations` on are those of
     `baum_welch`.
 
+    A control that is text or a categorical is a factor, and categorical outputs may be any labels.
+    The model keeps both.
+
     Args:
         num_states: K, up to 1,024.
         num_lags: L, for Gaussian and Student's t outputs.
         family: `"gaussian"`, `"student_t"`, `"poisson"`, `"negative_binomial"`, `"gamma"`,
             `"bernoulli"` or `"categorical"`, or a list with one for each output.
         covariance: `"full"`, `"diag"` or `"spherical"`.
-        intercept: If false, the biases are fixed at zero.
+        intercept: If false, the biases are fixed at zero, and every level of a factor has a dummy.
         shared: What is equal across states: names, or a dict from name to mask. A bare name means
             the emissions' parameter, a control column's name means its weights, and a path such
             as `"trans.control_weights"` means just that.

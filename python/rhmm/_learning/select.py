@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,15 +12,16 @@ import numpy as np
 from .. import _checks
 from .._data.cluster import Cluster
 from .._data.sequences import Sequences
+from .._data.survey import MAX_WIDTH
 from .._errors import warn
 from .._inference import score
-from .._parts.regression import column_list
+from .._parts.constraints import as_mapping
 from .em import with_known_states
 from .fit import fit_settings
-from .reading import read_fit_data
+from .reading import read_fit_data, refuse_empty_columns
 from .result import FitResult
 from .search import search_and_fit
-from .template import Description
+from .template import MAX_STATES, Description
 
 if TYPE_CHECKING:
     from .._analysis.report import Report
@@ -81,6 +82,28 @@ def _training_rows(sequences: Sequences | Cluster, validation: float, num_lags: 
     return sequences.select(starts[:kept], kept_ends, num_lags)
 
 
+def _counts(given: Any, name: str, least: int, most: int) -> list[int]:
+    """Checked one by one, so that a huge range is refused at once."""
+    items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return [_checks.whole_number(count, name, least, most) for count in items]
+
+
+def _candidate(widest: Description, num_states: int, num_lags: int) -> Description:
+    """One with no lags has no lag weights to constrain."""
+    candidate = widest._replace(num_states=num_states, num_lags=num_lags)
+    if num_lags or not widest.num_lags:
+        return candidate
+    shared, fixed = (
+        {
+            name: mask
+            for name, mask in as_mapping(getattr(widest, argument), argument).items()
+            if str(name).rpartition(".")[2] != "lag_weights"
+        }
+        for argument in ("shared", "fixed")
+    )
+    return candidate._replace(shared=shared, fixed=fixed)
+
+
 def select(
     obs: Any,
     controls: Any = None,
@@ -109,11 +132,12 @@ def select(
         **options: The other keywords of `fit`, except `guess`.
     """
     _checks.one_of(criterion, "criterion", ["bic", "aic", "heldout"])
-    sizes = [_checks.whole_number(size, "num_states", 1) for size in column_list(num_states)]
-    lags = [_checks.whole_number(count, "num_lags", 0) for count in column_list(num_lags)]
+    sizes = _counts(num_states, "num_states", 1, MAX_STATES)
+    lags = _counts(num_lags, "num_lags", 0, MAX_WIDTH)
     if not sizes or not lags:
         raise ValueError("num_states and num_lags must each hold at least one number")
     widest = Description(
+        num_states=max(sizes),
         num_lags=max(lags),
         **{name: options.pop(name) for name in Description._fields if name in options},
     )
@@ -122,12 +146,14 @@ def select(
     if known_states is not None:
         source = with_known_states(source, known_states, min(sizes))
     training = _training_rows(source, validation, max(lags)) if criterion == "heldout" else source
+    if training is not source:
+        refuse_empty_columns(widest, training)
 
     rows, fits, caught = [], [], []
     for size, count in ((size, count) for count in lags for size in sizes):
         with warnings.catch_warnings(record=True) as own:
             warnings.simplefilter("always")
-            description = widest._replace(num_states=size, num_lags=count)
+            description = _candidate(widest, size, count)
             fit = search_and_fit(
                 description, training, fit_settings(training, **options), restarts, seed, source
             )

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from .. import _core
 from .._data.cluster import Cluster, read_source
+from .._data.schema import Names
 from .._data.sequences import Sequences, Shape, concatenate
-from .._data.tables import Names
 from .._inference import require_model
 from .._models.abstract import AbstractHMM
 from .._models.bound import EVERYTHING, HookPosterior

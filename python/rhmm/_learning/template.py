@@ -10,7 +10,9 @@ import numpy as np
 from .. import _checks
 from .._checks import Array
 from .._data.cluster import Cluster
+from .._data.schema import Columns
 from .._data.sequences import Sequences, Shape
+from .._data.survey import MAX_WIDTH
 from .._models.hmm import HMM
 from .._parts import glm
 from .._parts.combined import IndependentEmissions
@@ -27,9 +29,6 @@ FAMILIES: dict[str, Any] = {
     **{kind._family: kind for kind in glm.GLMEmissions.__subclasses__()},
 }
 MAX_STATES = 1024
-MAX_CATEGORIES = 65536
-# The most regressors and outputs that one regression may have between them.
-MAX_WIDTH = 4096
 STAY = 0.8
 
 
@@ -48,22 +47,6 @@ class Description(NamedTuple):
     transition_columns: Any = ()
     init: Any = "auto"
     stickiness: Any = 0.0
-
-
-def _column_maxima(sequences: Sequences) -> Array:
-    assert sequences.obs is not None
-    maxima = [np.fmax.reduce(block, axis=0) for block in sequences.obs.for_core()]
-    return np.asarray(np.fmax.reduce(maxima), dtype=float)
-
-
-def _num_categories(source: Sequences | Cluster, column: int) -> int:
-    largest = np.fmax.reduce([maxima[column] for maxima in source.map(_column_maxima)])
-    if largest >= MAX_CATEGORIES:
-        raise ValueError(
-            f"obs has the category {largest:g} in column {column}; "
-            f"categories must be numbered from 0 to {MAX_CATEGORIES - 1}"
-        )
-    return int(np.fmax(largest, 1)) + 1
 
 
 def _split_outputs(family: Any, width: int) -> list[tuple[Any, slice]]:
@@ -113,7 +96,7 @@ def _typical_arrays(kind: Any, obs: Array, description: Description) -> dict[str
 
 
 def _constraints(
-    constraint: Any, argument: str, parts: dict[str, Regression], shape: Shape
+    constraint: Any, argument: str, parts: dict[str, Regression], shape: Shape, controls: Columns
 ) -> dict[str, dict[str, Any]]:
     """For each part's path, and for the model itself under "", a mask for each parameter."""
     masks: dict[str, dict[str, Any]] = {path: {} for path in ("", *parts)}
@@ -126,16 +109,23 @@ def _constraints(
             for name in part._present(part._arrays()):
                 if key == f"{path}.{name}" or (is_emission and key in (name, f"emissions.{name}")):
                     matches.append((path, name, mask))
-        if not matches and key in (shape.control_names or ()):
-            column = (shape.control_names or ()).index(key)
-            readers = [
-                path for path, part in parts.items() if column in part._control_positions(shape)
-            ]
+        if not matches and key in (*(controls.names or ()), *(shape.control_names or ())):
+            columns = _positions([key], shape, controls, argument)
+            read = {
+                path: np.isin(part._control_positions(shape), columns)
+                for path, part in parts.items()
+            }
+            readers = [path for path, chosen in read.items() if chosen.any()]
             for path in [path for path in readers if path != "trans"] or readers:
-                chosen = np.equal(parts[path]._control_positions(shape), column)
-                matches.append(
-                    (path, "control_weights", np.logical_and(np.asarray(mask)[..., None], chosen))
-                )
+                chosen = np.logical_and(np.asarray(mask)[..., None], read[path])
+                matches.append((path, "control_weights", chosen))
+        if not matches and key == "trans":
+            raise ValueError(
+                "shared cannot name 'trans' as a whole. With transition_columns, write "
+                "shared=['trans.biases', 'trans.control_weights']. For a mixture, whose matrix has "
+                "equal rows, pass a guess with "
+                "LogitTransitions(np.zeros((K, K)), shared=['biases'])"
+            )
         if not matches:
             names = dict.fromkeys(
                 name if path != "trans" else f"trans.{name}"
@@ -155,15 +145,37 @@ def _plainest(masks: dict[str, Any]) -> Any:
     return tuple(masks) if all(mask is True for mask in masks.values()) else masks
 
 
-def _columns(description: Description, shape: Shape) -> tuple[list[int], list[int]]:
+def _positions(asked: Any, shape: Shape, controls: Columns, argument: str) -> list[int]:
+    """The core's columns behind the user's. A factor stands for all its dummies."""
+    if not controls.is_coded:
+        return column_positions(column_list(asked), shape, argument)
+    coded = controls.coded_names or ()
+    own_shape = Shape(None, len(controls.labels), controls.names)
+    terms: list[Hashable] = []
+    for name in column_list(asked):
+        is_term = isinstance(name, str) and name in coded
+        terms += (
+            [name] if is_term else controls.terms(*column_positions([name], own_shape, argument))
+        )
+    return [coded.index(term) for term in terms]
+
+
+def control_positions(
+    description: Description, source: Sequences | Cluster
+) -> tuple[list[int], list[int]]:
     """The positions of the controls that emissions read, and of those that transitions read."""
-    moving = column_positions(
-        column_list(description.transition_columns), shape, "transition_columns"
-    )
+    shape, controls = source.shape, source.schema.controls
+    driving = _positions(description.transition_columns, shape, controls, "transition_columns")
     if description.emission_columns is None:
-        return [column for column in range(shape.num_controls or 0) if column not in moving], moving
-    emitting = column_list(description.emission_columns)
-    return column_positions(emitting, shape, "emission_columns"), moving
+        emitting = [column for column in range(shape.num_controls or 0) if column not in driving]
+    else:
+        emitting = _positions(description.emission_columns, shape, controls, "emission_columns")
+    if controls.coding == "indicators":
+        # Transitions keep their biases, so they leave out each factor's first level.
+        factors = [controls.terms(column) for column in range(len(controls.labels))]
+        firsts = {terms[0] for terms in factors if len(terms) > 1}
+        driving = [at for at in driving if (shape.control_names or ())[at] not in firsts]
+    return emitting, driving
 
 
 def _weights(columns: list[int], shape: Shape, *leading: int) -> dict[str, Any]:
@@ -179,7 +191,7 @@ def _weights(columns: list[int], shape: Shape, *leading: int) -> dict[str, Any]:
     }
 
 
-def _require_sound(description: Description, source: Sequences | Cluster) -> None:
+def require_sound(description: Description, source: Sequences | Cluster) -> None:
     if description.num_states is None:
         raise TypeError("fit needs num_states, or a guess")
     _checks.whole_number(description.num_states, "num_states", 1, MAX_STATES)
@@ -195,7 +207,13 @@ def _require_sound(description: Description, source: Sequences | Cluster) -> Non
         raise ValueError(
             "stickiness is a prior on a constant matrix, and cannot go with transition_columns"
         )
+    if description.num_lags and description.num_lags >= source.num_rows:
+        raise ValueError(
+            f"num_lags must be below the number of rows, {source.num_rows}; "
+            f"got {description.num_lags}"
+        )
     shape = source.shape
+    _split_outputs(description.family, shape.num_outputs or 0)
     width = (shape.num_outputs or 0) * (1 + description.num_lags) + (shape.num_controls or 0)
     if width > MAX_WIDTH:
         raise ValueError(
@@ -207,22 +225,21 @@ def build_template(
     description: Description, source: Sequences | Cluster, whole: Sequences | Cluster, obs: Array
 ) -> HMM:
     """`whole` gives the categories, and `obs`, some `(n, D)` rows of `source`, gives the scale."""
-    _require_sound(description, source)
+    require_sound(description, source)
     size, shape = description.num_states, source.shape
-    emitting, moving = _columns(description, shape)
+    emitting, driving = control_positions(description, source)
     sticky = STAY * np.eye(size) + (1 - STAY) / size
     parts: dict[str, Regression] = {}
-    if moving:
+    if driving:
         parts["trans"] = LogitTransitions(
-            np.log(sticky / sticky[:, :1]), **_weights(moving, shape, size, size)
+            np.log(sticky / sticky[:, :1]), **_weights(driving, shape, size, size)
         )
     split, typical = _split_outputs(description.family, obs.shape[1]), {}
     for index, (kind, columns) in enumerate(split):
         path = f"emissions.{index}" if len(split) > 1 else "emissions"
         width = columns.stop - columns.start
-        num_rows = (
-            _num_categories(whole, columns.start) if kind is glm.CategoricalEmissions else width
-        )
+        is_symbols = kind is glm.CategoricalEmissions
+        num_rows = len(whole.schema.obs.labels[columns.start] or ()) if is_symbols else width
         arrays = _plain_arrays(kind, width, num_rows, description)
         parts[path] = kind(
             **{name: np.repeat(array[None], size, 0) for name, array in arrays.items()},
@@ -240,7 +257,8 @@ def build_template(
         raise TypeError("prior must be a ridge strength, since no output is Gaussian")
 
     fixed, shared = (
-        _constraints(getattr(description, name), name, parts, shape) for name in ("fixed", "shared")
+        _constraints(getattr(description, name), name, parts, shape, source.schema.controls)
+        for name in ("fixed", "shared")
     )
     for path, part in parts.items():
         if isinstance(part, Family) and not description.intercept:
@@ -272,4 +290,4 @@ def build_template(
         fixed=_plainest(fixed[""]),
         init_prior=np.full(size, 1 + 1 / size) if has_init_prior else None,
         trans_prior=1 + description.stickiness * np.eye(size) if description.stickiness else None,
-    )
+    )._with_schema(whole.schema)

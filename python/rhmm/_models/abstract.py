@@ -11,8 +11,8 @@ import numpy as np
 from .. import _checks, _core
 from .._checks import Array, Seed
 from .._data.arguments import prepare, prepare_unobserved, read_history
+from .._data.schema import HasSchema
 from .._data.sequences import Sequences, missing_rows
-from .._data.tables import Names
 from .._errors import HookResultError
 from .._parts.emissions import Emissions
 from .._parts.probabilities import Probabilities
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 Start = tuple[Array, "tuple[Array, Array] | None", "Array | None"]
 
 
-class AbstractHMM:
+class AbstractHMM(HasSchema):
     """A hidden Markov model. Subclass it to write your own.
 
     Hooks get a block of n rows, as arrays of the rank and dtype that the user passed, and use
@@ -44,8 +44,6 @@ class AbstractHMM:
 
     vectorized: bool = True
     num_lags: int = 0
-    obs_columns: Names = None
-    control_columns: Names = None
 
     # The emissions, if the core can do all their work.
     _native_emissions: Emissions | None = None
@@ -87,6 +85,13 @@ class AbstractHMM:
                 "initialization needs controls, so set num_states on the model"
             ) from error
 
+    def __len__(self) -> int:
+        return self.num_states
+
+    def __bool__(self) -> bool:
+        """Or Python would ask for the length, which a model may be unable to tell."""
+        return True
+
     def sample(
         self,
         num_steps: int | None = None,
@@ -112,7 +117,7 @@ class AbstractHMM:
         count = _checks.whole_number(num_samples, "num_samples", 1)
         if num_steps is not None:
             num_steps = _checks.whole_number(num_steps, "num_steps", 1)
-        sequences = prepare_unobserved(self, num_steps, controls)
+        sequences = prepare_unobserved(self._schema, num_steps, controls)
         require_known(sequences)
         layout = sequences.layout
         # A history or a state for each sample makes each a sequence of its own.
@@ -126,9 +131,9 @@ class AbstractHMM:
             )
         width = getattr(self, "num_outputs", None)
         if history is None and self.num_lags:
-            history = np.zeros((self.num_lags, width or 1))
+            history = self._schema.obs.decode(np.zeros((self.num_lags, width or 1)))
         sequences.history = read_history(
-            history, sequences.num_sequences, self.num_lags, width, self.obs_columns
+            history, sequences.num_sequences, self.num_lags, width, self._schema.obs
         )
         if sequences.history is not None and self._emission_lags:
             needed = sequences.history[:, -self._emission_lags :]
@@ -139,14 +144,16 @@ class AbstractHMM:
         each = count if sequences.layout is layout else 1
         drawn = draw(self, sequences, each, seed, log_starts, resumed=False)
         states, outputs = (array.reshape(count, -1, *array.shape[2:]) for array in drawn)
+        outputs = self._schema.obs.decode(outputs)
         if count == 1:
             return Sample(
                 layout.restore(states[0], ["state"]), layout.restore(outputs[0], self.obs_columns)
             )
-        outputs = np.atleast_3d(outputs)
-        if layout.is_one_sequence:
+        states, outputs = (layout.to_rows(array, 1) for array in (states, np.atleast_3d(outputs)))
+        if layout.kind == "single":
             return Sample(states, outputs)
-        return Sample(*(np.split(array, layout.ends[:-1], axis=1) for array in (states, outputs)))
+        bounds = layout.row_ends[:-1]
+        return Sample(*(np.split(array, bounds, axis=1) for array in (states, outputs)))
 
     def _certain_starts(self, initial_state: Any, sequences: Sequences) -> Array:
         size = self._count_states(sequences)
@@ -323,11 +330,3 @@ class AbstractHMM:
         if not log_prior < np.inf:
             raise HookResultError(f"log_prior returned {log_prior}; expected a log density")
         return log_prior
-
-    def _named(self, obs_columns: Names, control_columns: Names) -> Self:
-        """A copy that picks these columns from frames."""
-        if (obs_columns, control_columns) == (self.obs_columns, self.control_columns):
-            return self
-        named = copy.copy(self)
-        vars(named).update(obs_columns=obs_columns, control_columns=control_columns)
-        return named

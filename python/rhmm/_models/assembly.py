@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._checks import Array
-from .._data.tables import Names
+from .._data.schema import Schema
 from .._parts.constraints import Checked
 from .._parts.emissions import Emissions, Family
 from .._parts.frozen import Component, Frozen
@@ -51,11 +51,11 @@ class Assembly(Frozen, AbstractHMM):
                 num_lags=max(lags, logit._num_lags(width or 1)), _num_lagged_outputs=width or 1
             )
 
-    def _named(self, obs_columns: Names, control_columns: Names) -> Self:
-        named = super()._named(obs_columns, control_columns)
-        if named is not self and isinstance(self._emissions, Emissions):
-            named._set(_emissions=self._emissions._named(obs_columns, control_columns))
-        return named
+    def _with_schema(self, schema: Schema) -> Self:
+        new = super()._with_schema(schema)
+        if isinstance(self._emissions, Emissions):
+            new._set(_emissions=self._emissions._with_schema(schema))
+        return new
 
     def _families(self) -> list[Family]:
         return [] if isinstance(self._emissions, tuple) else self._emissions._families()

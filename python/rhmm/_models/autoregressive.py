@@ -124,7 +124,7 @@ class AutoregressiveHMM(HMM):
     ) -> Any:
         """`log p(states, obs)`: a float, or `(B,)` for several. `history` is zeros by default."""
         if history is None and self.num_lags:
-            history = np.zeros((self.num_lags, self.num_outputs or 1))
+            history = self._schema.obs.decode(np.zeros((self.num_lags, self.num_outputs or 1)))
         return super().log_probability(
             states, obs, controls, seq_ends=seq_ends, groups=groups, history=history
         )

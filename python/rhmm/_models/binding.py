@@ -143,8 +143,7 @@ class Binding(Assembly):
     def _draw_moves(
         self, states: Array, block: Block, sequences: Sequences, rng: np.random.Generator
     ) -> Array:
-        layout = Layout("single", np.arange(1, len(states) + 1, dtype=np.int64))
-        layout.control_names = sequences.layout.control_names
+        layout = Layout("single", np.arange(1, len(states) + 1, dtype=np.int64), sequences.schema)
         controls = None if block.controls is None else Table("controls", [block.controls])
         rows = Sequences(layout, Table("obs", [block.history[:, 0]]), controls, block.history)
         laws = self._move_probabilities(rows)[np.arange(len(states)), states]
@@ -194,11 +193,15 @@ class Binding(Assembly):
         obs, controls, _ = hooks.whole_block(posterior.bound.sequences, 0)
         return self.m_step(obs, posterior, controls)
 
-    def _lacks_first_control(self, controls: Any) -> bool:
-        sequences = prepare_unobserved(self, None, controls)
+    def _starting_row(self, controls: Any) -> int:
+        """The row whose matrix gives a stationary start: the first, unless it lacks a control."""
+        sequences = prepare_unobserved(self._schema, None, controls)
+        if sequences.num_sequences > 1:
+            raise ValueError(f"controls must be one sequence, got {sequences.num_sequences}")
         assert sequences.controls is not None and isinstance(self._trans, LogitTransitions)
-        first = sequences.controls.for_core()[0][0]
-        return bool(np.isnan(first[self._trans._control_positions(sequences.shape)]).any())
+        first = sequences.controls.for_core()[0][0, self._trans._control_positions(sequences.shape)]
+        step = int(sequences.num_rows > 1 and np.isnan(first).any())
+        return step if sequences.layout.order is None else int(sequences.layout.order[step])
 
     def _move_probabilities(self, sequences: Sequences) -> Array:
         size = self.num_states

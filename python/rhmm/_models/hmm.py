@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _checks, _core
-from .._data.arguments import Wanted, prepare, prepare_unobserved
+from .._data.arguments import oldest_first, prepare, prepare_unobserved
+from .._data.frames import values_of
+from .._data.rows import named_row, read_by_name
+from .._data.schema import Columns
 from .._data.sequences import Sequences
-from .._data.tables import Table, is_list_of_sequences, named_row, read_by_name
+from .._data.tables import Table, is_list_of_sequences
 from .._parts.constraints import Constraint, read_constraint
 from .._parts.controlled import ControlledEmission, LinearGaussians
 from .._parts.emissions import Emissions
@@ -113,6 +116,13 @@ class HMM(Binding):
             trans_prior=None if trans_prior is None else _checks.floats(trans_prior, "trans_prior"),
         )
         self._set_lags()
+        if isinstance(emissions, Emissions) and (schema := emissions._schema).is_coded:
+            if overrides(type(self), "initialization", "transition_matrix", "obs_distributions"):
+                raise TypeError(
+                    "emissions were fitted on factors or labelled symbols, which hooks do not get; "
+                    "build them anew from their arrays, and pass dummies and codes"
+                )
+            vars(self).update(vars(self._with_schema(schema)))
         if self._init is None and not is_logit:
             HMM.initialization(self)
 
@@ -157,7 +167,7 @@ class HMM(Binding):
         if isinstance(matrices, list) or matrices.ndim > 3:
             raise ValueError(f"controls must be one sequence, got {len(matrices)}")
         if matrices.ndim == 3:
-            matrices = matrices[int(len(matrices) > 1 and self._lacks_first_control(controls))]
+            matrices = matrices[self._starting_row(controls)]
         return _core.stationary_distribution(matrices)
 
     def transition_matrix(
@@ -182,13 +192,14 @@ class HMM(Binding):
             elif controls is None or is_list_of_sequences(controls):
                 is_row = False
             else:
-                is_wide = logit._num_controls > 1 or np.size(row) == len(names or ()) > 1
-                is_row = np.ndim(row) <= is_wide
+                width = len(self._schema.controls.labels) or logit._num_controls
+                is_row = np.ndim(row) <= (width > 1 or np.size(row) == len(names or ()) > 1)
             varies = controls is not None and not is_row
             sequences = prepare_unobserved(
-                Wanted(0, self.obs_columns, names),
+                self._schema.named(None, names),
                 None if varies else 1,
-                np.reshape(row, (1, -1)) if is_row else controls,
+                values_of(row).reshape(1, -1) if is_row else controls,
+                reads_times=False,
             )
             missing = np.full((sequences.num_rows, self._num_lagged_outputs or 1), np.nan)
             sequences.obs = Table("obs", [missing])
@@ -199,15 +210,15 @@ class HMM(Binding):
         """Each state's law of one row, or of a block of rows. `history` is zeros by default."""
         emissions = self._emissions
         if hasattr(history, "columns"):
-            history = read_by_name(history, "history", self.obs_columns)
+            history = oldest_first(history, Columns(self.obs_columns))
         if not isinstance(emissions, tuple):
             if not emissions.num_lags:
                 history = None
             elif np.ndim(history) > 1:
-                history = np.asarray(history)[..., -emissions.num_lags :, :]
+                history = values_of(history)[..., -emissions.num_lags :, :]
             return [emissions.distribution(k, controls, history) for k in range(self.num_states)]
         if controls is not None and self.control_columns:
-            controls = read_by_name(controls, "controls", self.control_columns)
+            controls = read_by_name(controls, "controls", self._schema.controls)
         if history is None and self._emission_lags:
             history = np.zeros((*np.shape(controls)[:1], self.num_lags, self.num_outputs or 1))
         return [listed.law(item, Block(None, controls, history)) for item in emissions]

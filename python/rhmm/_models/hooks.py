@@ -59,9 +59,9 @@ def usable_rows(sequences: Sequences, num_lags: int, *, needs_obs: bool) -> tupl
 
 def evidence(sequences: Sequences, num_lags: int) -> tuple[Block, Any]:
     """The rows that carry evidence, and an index of them."""
-    if sequences.evidence is None or sequences.evidence[0] != num_lags:
-        sequences.evidence = num_lags, usable_rows(sequences, num_lags, needs_obs=True)
-    found: tuple[Block, Any] = sequences.evidence[1]
+    if sequences.scored_rows is None or sequences.scored_rows[0] != num_lags:
+        sequences.scored_rows = num_lags, usable_rows(sequences, num_lags, needs_obs=True)
+    found: tuple[Block, Any] = sequences.scored_rows[1]
     return found
 
 

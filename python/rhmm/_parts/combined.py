@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from .. import _checks, _core
+from .._data.schema import Columns, Schema
 from .._data.sequences import Sequences, Shape
-from .._data.tables import Names
 from .emissions import Emissions, Family, require_outputs
 from .frozen import overrides
 
@@ -37,6 +37,8 @@ class IndependentEmissions(Emissions):
                     f"parts[{index}] must have {self.num_states} states like parts[0], "
                     f"got {part.num_states}"
                 )
+        if any(part._schema.is_coded for part in self.parts):
+            vars(self).update(vars(self._with_schema(self._joint_schema())))
 
     def __getitem__(self, index: int) -> Family:
         return self.parts[index]
@@ -61,13 +63,30 @@ class IndependentEmissions(Emissions):
     def _with_families(self, families: list[Family]) -> IndependentEmissions:
         return self._replace(parts=tuple(families))
 
-    def _named(self, obs_columns: Names, control_columns: Names) -> IndependentEmissions:
+    def _with_schema(self, schema: Schema) -> IndependentEmissions:
         parts, first = [], 0
         for part in self.parts:
-            own = obs_columns and obs_columns[first : first + part.num_outputs]
-            parts.append(part._named(own, control_columns))
+            own = schema.obs.part(first, first + part.num_outputs)
+            parts.append(part._with_schema(Schema(own, schema.controls)))
             first += part.num_outputs
-        return super()._named(obs_columns, control_columns)._with_families(parts)
+        return super()._with_schema(schema)._with_families(parts)
+
+    def _joint_schema(self) -> Schema:
+        """The labels of parts that were fitted elsewhere."""
+        outputs = [part._schema.obs for part in self.parts]
+        names = tuple(name for own in outputs for name in own.names or ())
+        labels = tuple(
+            entry
+            for own, part in zip(outputs, self.parts, strict=True)
+            for entry in own.labels or (None,) * part.num_outputs
+        )
+        controls = {part._schema.controls for part in self.parts if part._num_controls}
+        if len(controls) > 1 and any(own.is_coded for own in controls):
+            raise ValueError("parts that read factors must have been fitted on the same controls")
+        return Schema(
+            Columns(names if len(set(names)) == len(labels) else None, labels),
+            controls.pop() if len(controls) == 1 else Columns(),
+        )
 
     def _paths(self, arrays: list[dict[str, Any]]) -> dict[str, Any]:
         return {

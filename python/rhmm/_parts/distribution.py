@@ -10,8 +10,10 @@ from .. import _checks
 from .._checks import Array, Seed
 from .._data.arguments import read_history
 from .._data.layout import Layout
+from .._data.rows import named_row, read_by_name
+from .._data.schema import Columns, Schema
 from .._data.sequences import Sequences
-from .._data.tables import Table, named_row, read_array, read_by_name
+from .._data.tables import Table, read_array
 
 if TYPE_CHECKING:
     from .emissions import Emissions
@@ -25,10 +27,13 @@ class Distribution:
         # The number of rows, if it is a block.
         self._count: int | None = None
         if controls is not None and any(family._num_controls for family in emissions._families()):
-            wanted = emissions.control_columns
-            controls = named_row(controls, "controls", wanted)
-            array, names, frame = read_array(controls, "controls", wanted)
-            self._names = names or wanted
+            wanted = emissions._schema.controls
+            row = named_row(controls, "controls", wanted.names)
+            if row is controls:
+                array, names, frame = read_array(controls, "controls", wanted)
+            else:
+                array, names, frame = read_by_name(controls, "controls", wanted), None, None
+            self._names = wanted.named(names).coded_names
             array = _checks.floats(array, "controls")
             _checks.require_shape(array, "controls", (), ("M",), ("n", "M"))
             reads_one = all(
@@ -36,25 +41,25 @@ class Distribution:
             )
             if array.ndim == 2 or (array.size > 1 and reads_one):
                 self._count = len(array)
-            elif frame is not None and not wanted:
+            elif frame is not None and not wanted.coded_names:
                 self._names = tuple(getattr(controls, "index", ())) or None  # a row of a DataFrame
             self._controls = array.reshape(self._count or 1, -1)
         lags = (emissions.num_lags, emissions.num_outputs)
         if np.ndim(history) == 3:
             self._count = len(history)
         self._history = read_history(
-            np.zeros(lags) if history is None else history,
+            emissions._schema.obs.decode(np.zeros(lags)) if history is None else history,
             self._count or 1,
             *lags,
-            emissions.obs_columns,
+            emissions._schema.obs,
         )
         if self._history is not None:
             _checks.require_all(~np.isnan(self._history), self._history, "history", "known")
 
     def _rows(self, count: int, obs: Array | None = None) -> Sequences:
         """Each row as a sequence of its own."""
-        layout = Layout("single", np.arange(1, count + 1, dtype=np.int64))
-        layout.control_names = self._names
+        schema = Schema(self._emissions._schema.obs, Columns(self._names))
+        layout = Layout("single", np.arange(1, count + 1, dtype=np.int64), schema)
         controls, history = (
             None if rows is None else np.broadcast_to(rows, (count, *rows.shape[1:]))
             for rows in (self._controls, self._history)
@@ -85,7 +90,7 @@ class Distribution:
     def logpdf(self, obs: Any) -> Any:
         """The log density of one row, or of each in a block. Missing outputs are marginalised."""
         width = self._emissions.num_outputs
-        array = read_by_name(obs, "obs", self._emissions.obs_columns)
+        array = read_by_name(obs, "obs", self._emissions._schema.obs)
         array = _checks.floats(array, "obs", finite=False)
         _checks.require_shape(
             array, "obs", (width,), ("n", width), *([(), ("n",)] if width == 1 else [])
@@ -105,4 +110,5 @@ class Distribution:
         states = np.empty(rows.num_rows, np.int64)
         outputs = np.empty((rows.num_rows, self._emissions.num_outputs))
         self._emissions._alone(rows.shape).sample(data, _checks.core_seed(rng), states, outputs)
-        return self._emissions._shaped(outputs if self._count else outputs[0])[()]
+        drawn = self._emissions._schema.obs.decode(self._emissions._shaped(outputs))
+        return drawn if self._count else drawn[0]

@@ -9,8 +9,8 @@ import numpy as np
 from .. import _checks, _core
 from .._checks import Array
 from .._data.arguments import prepare
+from .._data.schema import HasSchema
 from .._data.sequences import Sequences, Shape
-from .._data.tables import Names
 from .distribution import Distribution
 from .frozen import Frozen
 from .probabilities import even_start
@@ -27,15 +27,13 @@ def require_outputs(shape: Shape | None, num_outputs: int) -> None:
             "one for each output of the model; "
             f"got {shape.num_outputs}. One sequence is (T, D), and a batch is (B, T, D). "
             "To make one sequence of a list of rows, use np.stack"
+            + ". If each row is a sequence, pass obs[..., None]"
+            * (num_outputs == 1)
         )
 
 
-class Emissions(Frozen):
+class Emissions(Frozen, HasSchema):
     """The law of the outputs in each state."""
-
-    # Those of the model that these emissions were fitted in.
-    obs_columns: Names = None
-    control_columns: Names = None
 
     # Whether outputs have no D axis, and whether they are whole numbers.
     _is_scalar: bool = False
@@ -86,9 +84,6 @@ class Emissions(Frozen):
 
     def _absorb_parts(self, flats: Any) -> Self:
         return self._with_families([family._absorb(flats) for family in self._families()])
-
-    def _named(self, obs_columns: Names, control_columns: Names) -> Self:
-        return self._replace(obs_columns=obs_columns, control_columns=control_columns)
 
     def _permuted(self, order: Array) -> Self:
         return self._with_families([family._permuted(order) for family in self._families()])

@@ -14,12 +14,16 @@ from numpy.typing import ArrayLike
 from .. import _checks, _core
 from .._checks import Array
 from .._data.sequences import Shape
+from .._errors import warn
 from .constraints import Constraint
 from .emissions import Family
 from .regression import softmax_biases
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+# How far from 1 the sum of probabilities that were rounded to two digits may be.
+ROUNDED_SUM = 0.021
 
 
 class GLMEmissions(Family):
@@ -164,7 +168,7 @@ class BernoulliEmissions(GLMEmissions):
 
 
 class CategoricalEmissions(GLMEmissions):
-    """One output in `0..C-1`, with the law `softmax(eta)`.
+    """One output among C `categories`, with the distribution `softmax(eta)`.
 
     `biases` is `(K, C)`, where `-inf` is a structural zero, and `control_weights` is `(K, C, M)`.
     """
@@ -179,7 +183,19 @@ class CategoricalEmissions(GLMEmissions):
         return cls(_log(_checks.probabilities(probs, "probs", ("K", "C"))), **options)
 
     def _read_biases(self, biases: ArrayLike) -> Array:
-        return softmax_biases(biases, ("K", "C"))
+        array = softmax_biases(biases, ("K", "C"))
+        if (array > 0).all() and np.allclose(array.sum(1), 1, rtol=0, atol=ROUNDED_SUM):
+            warn(
+                "biases are logits, but each row is a distribution; "
+                "for probabilities, use CategoricalEmissions.from_probs",
+                UserWarning,
+            )
+        return array
+
+    @property
+    def categories(self) -> list[Any]:
+        """The symbol of each column of `biases`: those that `fit` met, or else 0 to C - 1."""
+        return list(next(iter(self._schema.obs.labels), None) or range(self._num_rows))
 
     @classmethod
     def _features(cls, obs: Array) -> Array:

@@ -1,7 +1,7 @@
 //! The state of an online filter.
 
+use numpy::PyUntypedArray;
 use numpy::prelude::*;
-use numpy::{PyArray1, PyUntypedArray};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -14,11 +14,14 @@ use crate::model::OnlineFilter;
 #[pyclass(module = "rhmm._core")]
 pub struct Filter(OnlineFilter);
 
-/// A real number of Python's or of NumPy's.
+/// A real number of Python's or of NumPy's. NumPy's durations claim to be one too.
 fn plain_number(value: &Bound<'_, PyAny>) -> Option<f64> {
     static REAL: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static DURATION: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    let py = value.py();
     let is_real = value.is_instance_of::<PyFloat>()
-        || value.is_instance(REAL.import(value.py(), "numbers", "Real").ok()?).ok()?;
+        || (value.is_instance(REAL.import(py, "numbers", "Real").ok()?).ok()?
+            && !value.is_instance(DURATION.import(py, "numpy", "timedelta64").ok()?).ok()?);
     is_real.then(|| value.extract().ok())?
 }
 
@@ -28,9 +31,11 @@ fn plain_row(row: &Bound<'_, PyAny>, len: usize) -> Option<Vec<f64>> {
         Vec::new()
     } else if row.is_exact_instance_of::<PyList>() || row.is_exact_instance_of::<PyTuple>() {
         row.try_iter().ok()?.map(|item| plain_number(&item.ok()?)).collect::<Option<_>>()?
-    } else if let Ok(array) = row.cast_exact::<PyArray1<f64>>() {
-        array.to_owned_array().to_vec()
     } else if let Ok(array) = row.cast_exact::<PyUntypedArray>() {
+        // NumPy reads its own strides and alignment, but would turn times into integers.
+        if array.ndim() > 1 || array.len() != len || !b"biuf".contains(&array.dtype().kind()) {
+            return None;
+        }
         return plain_row(&array.call_method0(intern!(row.py(), "tolist")).ok()?, len)
             .filter(|_| len > 0);
     } else {
