@@ -17,6 +17,7 @@ nav:
       - tutorials/large-data.md
   - Guides:
       - fitted-model.md
+      - tables.md
       - conventions.md
       - migrating.md
       - troubleshooting.md

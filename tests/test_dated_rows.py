@@ -92,6 +92,8 @@ GRIDS = {
     "zoned_months": MONTHS.tz_localize("Europe/Paris"),
     "quarter_periods": pd.period_range("2001Q1", periods=60, freq="Q"),
     "week_periods": pd.period_range("2001-01-01", periods=60, freq="W"),
+    "date_objects": pd.Index(MONTHS.date),
+    "arrow_times": MONTHS.astype("timestamp[us][pyarrow]"),
     "week_durations": pd.timedelta_range(0, periods=60, freq="7D"),
 }
 
@@ -111,7 +113,9 @@ def test_an_absent_period_is_a_missing_step(grid):
 )
 def test_a_forecast_continues_a_grid_with_holes(grid):
     past = shuffled(pd.Series(Y, GRIDS[grid]).iloc[KEPT[:-2]])
-    assert list(rhmm.forecast(TWO, past, steps=3).mean.index) == list(GRIDS[grid][57:])
+    assert list(rhmm.forecast(TWO, past, steps=3).mean.index) == list(
+        (MONTHS if grid == "date_objects" else GRIDS[grid])[57:]
+    )
 
 
 def test_the_transition_into_an_absent_period_reads_the_next_controls():

@@ -1,4 +1,4 @@
-"""Containers that are easy to misread give the clean result, or an error that says what to write."""
+"""Containers that are easy to misread give the clean result, or an error that says what to do."""
 
 import os
 import pickle

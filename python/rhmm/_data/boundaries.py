@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Array, require_all, require_shape
+from .._checks import MAX_COUNT, Array, floats, require_all, require_shape
 from .cells import factorize, is_missing
 from .frames import as_frame, index_of, is_series, values_of
 from .tables import Table
@@ -18,14 +18,10 @@ def _are_lengths(values: Array, num_rows: int) -> bool:
 
 
 def checked_ends(seq_ends: Any, num_rows: int) -> Array:
-    given = np.asarray(seq_ends)
+    given = floats(seq_ends, "seq_ends")
     require_shape(given, "seq_ends", ("B",))
-    if given.dtype.kind not in "iuf":
-        raise TypeError(f"seq_ends must hold integers, got {given.dtype}")
-    if given.dtype.kind == "f":
-        require_all(
-            np.isfinite(given) & (given == np.round(given)), given, "seq_ends", "a whole number"
-        )
+    is_whole = (given == np.round(given)) & (np.abs(given) < MAX_COUNT)
+    require_all(is_whole, given, "seq_ends", "a whole number of rows")
     ends = given.astype(np.int64)
     if len(ends) > 1 and _are_lengths(ends, num_rows):
         raise ValueError(
@@ -105,7 +101,12 @@ def _checked_labels(groups: Any, num_rows: int) -> Array:
     require_shape(labels, "groups", (num_rows,))
     if labels.dtype != object:
         require_all(labels == labels, labels, "groups", "a label")
-    elif any(map(is_missing, set(labels.tolist()))):
+        return labels
+    try:
+        distinct = set(labels.tolist())
+    except TypeError as error:
+        raise TypeError(f"groups must hold labels, such as numbers or text: {error}") from None
+    if any(map(is_missing, distinct)):
         require_all([not is_missing(label) for label in labels], labels, "groups", "a label")
     return labels
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,10 @@ TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, n
 
 
 def is_missing(cell: Any) -> bool:
-    return type(cell).__name__ in NULL_TYPES or bool(cell != cell)
+    if type(cell).__name__ in NULL_TYPES:
+        return True
+    differs = cell != cell
+    return differs is True or differs is np.True_
 
 
 def is_time(cell: Any) -> bool:
@@ -50,7 +54,11 @@ def with_nan(array: Array) -> Array:
     if array.dtype != object or not all(map(is_number, array.flat)):
         return array
     values = [np.nan if type(cell).__name__ in NULL_TYPES else cell for cell in array.flat]
-    return np.array(values, dtype=np.float64).reshape(array.shape)
+    try:
+        return np.array(values, dtype=np.float64).reshape(array.shape)
+    except OverflowError:  # to be refused like any other infinity
+        values = [np.inf if abs(cell) > sys.float_info.max else cell for cell in values]
+        return np.array(values, dtype=np.float64).reshape(array.shape)
 
 
 def factorize(array: Array) -> tuple[Array, list[Any]]:

@@ -131,7 +131,7 @@ def _read_frame(frame: Any, argument: str, wanted: Columns) -> tuple[Array, Name
     if len(columns) > 1 and any(cells.dtype.kind not in "biuf" for cells in columns):
         # Hooks may read text, but times beside other columns are an index that was never set.
         for name, cells in zip(names or (), columns, strict=True):
-            if is_time(next((cell for cell in cells if np.ndim(cell) or not is_missing(cell)), 0)):
+            if is_time(next((cell for cell in cells if not is_missing(cell)), 0)):
                 raise not_numbers(cells, argument, [name])
         columns = [as_objects(cells) for cells in columns]
     return np.stack(columns, axis=1), names

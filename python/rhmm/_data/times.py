@@ -23,11 +23,30 @@ def is_time_index(index: Any) -> bool:
     return type(index).__name__ in TIME_INDEXES
 
 
+def _holds_times(level: Any) -> bool:
+    """Times also come as Python's objects, and as Arrow's."""
+    if level is None or is_time_index(level):
+        return level is not None
+    return level.dtype.kind in "mM" or (
+        level.dtype.kind == "O" and level.inferred_type in ("date", "datetime", "timedelta")
+    )
+
+
 def time_levels(index: Any) -> list[int]:
     """The positions of the levels of any index, or of None, that hold times."""
-    return [
-        at for at, level in enumerate(getattr(index, "levels", [index])) if is_time_index(level)
-    ]
+    return [at for at, level in enumerate(getattr(index, "levels", [index])) if _holds_times(level)]
+
+
+def _as_time_index(level: Any) -> Any:
+    if is_time_index(level):
+        return level
+    import pandas as pd
+
+    if level.dtype.kind == "m" or level.inferred_type == "timedelta":
+        return pd.TimedeltaIndex(level)
+    # Objects may each have a time zone of their own.
+    is_zoned = level.dtype.kind == "O" and getattr(level[0], "tzinfo", None) is not None
+    return pd.DatetimeIndex(pd.to_datetime(level, utc=True) if is_zoned else level)
 
 
 def other_levels(index: Any) -> Any:
@@ -83,7 +102,7 @@ def frequency_of(index: Any) -> Any:
 
 def _times(index: Any, order: Array | None, ends: Array, is_split: bool, argument: str) -> Any:
     """The level that orders the rows, or None. One that only labels sequences does not."""
-    levels = [index.get_level_values(at) for at in time_levels(index)]
+    levels = [_as_time_index(index.get_level_values(at)) for at in time_levels(index)]
     if is_split and ends[-1] > len(ends):
         lengths = np.diff(ends, prepend=0)
         stamps = [level.asi8 if order is None else level.asi8[order] for level in levels]

@@ -47,7 +47,7 @@ def _has_values(table: Table | None) -> Array:
     found = np.zeros(0 if table is None else table.width, bool)
     for block in (*(block[:1] for block in blocks[:1]), *blocks):
         if not found.all():
-            found |= (block == block).reshape(len(block), -1).any(0)
+            found |= block.dtype.kind != "f" or ~np.isnan(block).all(0)
     return found
 
 
