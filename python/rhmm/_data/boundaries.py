@@ -92,6 +92,10 @@ def split_off_groups(obs: Any, controls: Any, groups: Any) -> tuple[Any, Any, An
     return obs, _without(controls, inputs, names), combined(columns)
 
 
+def _is_label(cell: Any) -> bool:
+    return not any(map(is_missing, cell if isinstance(cell, tuple) else [cell]))
+
+
 def _checked_labels(groups: Any, num_rows: int) -> Array:
     if isinstance(groups, (list, tuple)):
         cells = (tuple(cell) if isinstance(cell, (list, np.ndarray)) else cell for cell in groups)
@@ -106,8 +110,8 @@ def _checked_labels(groups: Any, num_rows: int) -> Array:
         distinct = set(labels.tolist())
     except TypeError as error:
         raise TypeError(f"groups must hold labels, such as numbers or text: {error}") from None
-    if any(map(is_missing, distinct)):
-        require_all([not is_missing(label) for label in labels], labels, "groups", "a label")
+    if not all(map(_is_label, distinct)):
+        require_all(list(map(_is_label, labels)), labels, "groups", "a label")
     return labels
 
 
