@@ -6,15 +6,15 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from .race import ratio
+from .race import mean_ratio
 from .workloads import OPERATIONS
 
 
 def draw(results):
-    figure = Figure(figsize=(10, 3.6), layout="constrained")
+    figure = Figure(figsize=(10, 5.4), layout="constrained")
     panels = figure.subplots(1, len(OPERATIONS), sharex=True, sharey=True)
     for ax, operation in zip(panels, OPERATIONS, strict=True):
-        ratios = {name: ratio(row[operation]) for name, row in results["seconds"].items()}
+        ratios = {name: mean_ratio(runs, operation) for name, runs in results["seconds"].items()}
         bars = ax.barh(list(ratios), [value - 1 for value in ratios.values()], left=1)
         labels = [f"{value:.{int(value < 10)}f}" for value in ratios.values()]
         ax.bar_label(bars, labels, padding=2)

@@ -123,7 +123,7 @@ def poisson():
         return versus(time_iteration(workload.calls), best_time(peer, 1))
 
     for k, d, sequences, length in ((3, 1, 1, 200_000), (8, 10, 100, 1000)):
-        workload = Workload(k, d, sequences, length, "poisson")
+        workload = Workload(k, d, sequences, length, "poisson", centre=1)
         yield f"K={k} D={d}, {sequences} x {length:,}", partial(measure, workload)
 
 

@@ -1,6 +1,7 @@
-"""Race rhmm against dynamax, hmmlearn and statsmodels on nine workloads and four operations."""
+"""Race rhmm against dynamax, hmmlearn and statsmodels on sixteen workloads and four operations."""
 
 import json
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
@@ -8,9 +9,13 @@ from statistics import geometric_mean
 import numpy as np
 
 from .harness import Report, arguments, best_time, cell, hardware, print_table, settle, timed
-from .workloads import OPERATIONS, WORKLOADS, time_operations
+from .workloads import FIRST_NINE, OPERATIONS, SEVEN_MORE, WORKLOADS, time_operations
 
 FLOAT32_PEER = "d32"
+# Peers that compile nothing first try this share of the rows, in case they are far behind.
+TRIAL_PEERS, TRIAL_SHARE = ("hl", "sm"), 1 / 16
+# The seconds for which a call is repeated.
+BUDGET = 0.3
 
 
 def peers():
@@ -44,10 +49,22 @@ def check(peer, operation, ours, theirs):
         error = np.mean(ours != theirs)
     else:
         error = np.abs(ours - theirs).sum() / ours.sum()
-    # float32 drifts over a million steps, and statsmodels' M-step counts a move into the first row.
+    # float32 drifts over a million steps, and statsmodels' M-step counts a transition into the first row.
     loose = peer == FLOAT32_PEER or (peer, operation) == ("sm", "EM iteration")
     if not error < (0.05 if loose else 1e-6):
         raise AssertionError(f"{operation}: rhmm and {peer} differ by {error:.2g}")
+
+
+def shortened(workload):
+    if workload.sequences * TRIAL_SHARE >= 1:
+        return replace(workload, sequences=int(workload.sequences * TRIAL_SHARE))
+    return replace(workload, length=int(workload.length * TRIAL_SHARE))
+
+
+def is_far_behind(seconds, times):
+    """Whether a peer is so slow that it cannot set a ratio, and is not worth more time."""
+    rivals = [time for name, time in times.items() if name != FLOAT32_PEER]
+    return seconds > max(2 * min(rivals, default=np.inf), BUDGET)
 
 
 def measure(workload, entrants):
@@ -55,15 +72,17 @@ def measure(workload, entrants):
     expected = answers(workload.calls) if entrants else {}
     seconds = {operation: {} for operation in OPERATIONS}
     for peer, operations in entrants.items():
+        trials = operations(shortened(workload)) if peer in TRIAL_PEERS else {}
         for operation, call in operations(workload).items():
+            times = seconds[operation]
+            if trials and is_far_behind(best_time(trials[operation], 0) / TRIAL_SHARE, times):
+                continue
             settle()
             first, answer = timed(call)
             check(peer, operation, expected[operation], answer)
-            # A peer that is far behind cannot set the ratio, so it is not worth repeating.
-            rivals = [t for name, t in seconds[operation].items() if name != FLOAT32_PEER]
-            behind = first > max(3 * min(rivals, default=np.inf), 0.1)
-            seconds[operation][peer] = first if behind else min(first, best_time(call, 0.5))
-    for operation, ours in time_operations(workload.calls, 0.5).items():
+            is_final = first > 3 * BUDGET or is_far_behind(first, times)
+            times[peer] = first if is_final else min(first, best_time(call, BUDGET))
+    for operation, ours in time_operations(workload.calls, BUDGET).items():
         seconds[operation]["rhmm"] = ours
     return seconds
 
@@ -78,46 +97,60 @@ def ratio(times, without=()):
     return times[fastest_peer(times, without)] / times["rhmm"]
 
 
-def describe(times):
-    ours = cell(1e3 * times["rhmm"])
-    if len(times) == 1:
+def mean_ratio(runs, operation, without=()):
+    """The geometric mean of a workload's ratios over the seeds."""
+    return geometric_mean(ratio(run[operation], without) for run in runs)
+
+
+def describe(runs, operation):
+    cells = [run[operation] for run in runs]
+    ours = cell(1e3 * geometric_mean(times["rhmm"] for times in cells))
+    if len(cells[0]) == 1:
         return ours
-    peer = fastest_peer(times)
-    return f"{peer} {cell(1e3 * times[peer])} / {ours} = **{cell(ratio(times))}**"
+    names = ", ".join(sorted(set(map(fastest_peer, cells))))
+    theirs = cell(1e3 * geometric_mean(times[fastest_peer(times)] for times in cells))
+    return f"{names} {theirs} / {ours} = **{cell(mean_ratio(runs, operation))}**"
 
 
-def race(entrants, results):
-    """Milliseconds: the fastest peer / rhmm = the ratio. The peers are dynamax in float32 (d32) and
-    float64 (d64), hmmlearn (hl) and statsmodels (sm)."""
+def race(entrants, seeds, results):
+    """Milliseconds, as geometric means over the seeds: the fastest peer / rhmm = the ratio. The
+    peers are dynamax in float32 (d32) and float64 (d64), hmmlearn (hl) and statsmodels (sm)."""
 
     def row(name):
-        results[name] = measure(WORKLOADS[name], entrants)
-        return {operation: describe(times) for operation, times in results[name].items()}
+        results[name] = [measure(WORKLOADS[name].jittered(seed), entrants) for seed in seeds]
+        return {operation: describe(results[name], operation) for operation in OPERATIONS}
 
     for name in WORKLOADS:
         yield name, partial(row, name)
 
 
 def summary(results):
-    for operation in OPERATIONS:
-        cells = {name: row[operation] for name, row in results.items()}
-        worst, name = min((ratio(times, [FLOAT32_PEER]), name) for name, times in cells.items())
-        yield {
-            "Operation": operation,
-            "Geometric mean": geometric_mean(map(ratio, cells.values())),
-            "Worst against float64 peers": f"{cell(worst)} ({name})",
-        }
+    sets = {"The first nine": FIRST_NINE, "Seven more": SEVEN_MORE, "All sixteen": WORKLOADS}
+    for title, names in sets.items():
+        if names.keys() <= results.keys():
+            means = {
+                operation: geometric_mean(mean_ratio(results[name], operation) for name in names)
+                for operation in OPERATIONS
+            }
+            worst, *where = min(
+                (mean_ratio(results[name], operation, [FLOAT32_PEER]), name, operation)
+                for name in names
+                for operation in OPERATIONS
+            )
+            worst_cell = f"{cell(worst)} ({', '.join(where)})"
+            yield {"Workloads": title, **means, "Worst against float64 peers": worst_cell}
 
 
 if __name__ == "__main__":
     options = {
         "--rhmm-only": {"action": "store_true", "help": "leave out the peers"},
+        "--seeds": {"type": int, "nargs": "+", "default": [1, 2], "help": "0 has no jitter"},
         "--json": {"type": Path, "metavar": "FILE", "help": "also write all the times here"},
     }
     args, results = arguments(__doc__, options), {}
     with Report(args) as report:
-        report.table(race, {} if args.rhmm_only else peers(), results)
-        if results and not args.rhmm_only:
-            print_table(f"Ratios over {len(results)} workloads.", summary(results))
+        report.table(race, {} if args.rhmm_only else peers(), args.seeds, results)
+        if not args.rhmm_only:
+            print_table("Geometric means of the ratios.", summary(results))
         if args.json:
             args.json.write_text(json.dumps({"hardware": hardware(), "seconds": results}, indent=1))

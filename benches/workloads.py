@@ -1,6 +1,6 @@
 """Random models, the data drawn from them, and the four operations that are timed on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -11,13 +11,27 @@ from .harness import best_time
 
 OPERATIONS = ("EM iteration", "Log-likelihood", "Smoothing", "Viterbi")
 EM_ITERATIONS = 10
-SYMBOLS = 20
+# A seed scales each size by up to this share, so that no tuning fits one size alone.
+JITTER = 0.15
 
 
 def sticky_chain(rng, states, stay=0.9):
     """A dense transition matrix with `stay` on its diagonal."""
-    moves = rng.uniform(0.1, 1, (states, states)) * (1 - np.eye(states))
-    return stay * np.eye(states) + (1 - stay) * moves / moves.sum(axis=1, keepdims=True)
+    others = rng.uniform(0.1, 1, (states, states)) * (1 - np.eye(states))
+    return stay * np.eye(states) + (1 - stay) * others / others.sum(axis=1, keepdims=True)
+
+
+def left_to_right(states, advance):
+    """Each state but the last passes to the next with probability `advance`."""
+    trans = (1 - advance) * np.eye(states) + advance * np.eye(states, k=1)
+    trans[-1, -1] = 1
+    return trans
+
+
+def ring(states):
+    """Each state stays, or passes 1 or 7 on."""
+    steps = {0: 0.99, 1: 0.008, 7: 0.002}
+    return sum(p * np.roll(np.eye(states), step, axis=1) for step, p in steps.items())
 
 
 def stable_lags(rng, states, outputs, lags):
@@ -39,27 +53,47 @@ class Workload:
     controls: int = 0
     lags: int = 0
     spread: float = 1.0  # the standard deviation of the means
+    centre: float = 0.0  # their mean
+    symbols: int = 20
+    chain: str = "sticky"  # or "left-right", "ring"
     seed: int = 0
 
     @property
     def rows(self):
         return self.sequences * self.length
 
+    def jittered(self, seed):
+        """A neighbour of other sizes and draws. Seed 0 keeps the sizes, and sizes up to 3 stay."""
+        if seed == 0:
+            return self
+        rng, sizes = np.random.default_rng([seed, self.states, self.length]), {}
+        for name in ("states", "outputs", "sequences", "length"):
+            size = getattr(self, name)
+            reach = round(JITTER * size)
+            sizes[name] = size + int(rng.integers(-reach, reach + 1))
+        return replace(self, seed=seed, **sizes)
+
     @cached_property
     def model(self):
         rng = np.random.default_rng(self.seed)
+        if self.chain == "left-right":
+            trans = left_to_right(self.states, self.states / self.length)
+            return rhmm.HMM(np.eye(self.states)[0], trans, self._emissions(rng))
+        if self.chain == "ring":
+            even = np.full(self.states, 1 / self.states)
+            return rhmm.HMM(even, ring(self.states), self._emissions(rng))
         trans = sticky_chain(rng, self.states)
-        # statsmodels places the initial law a step earlier; a stationary one suits both readings.
+        # statsmodels places the initial distribution a step earlier; a stationary one suits both readings.
         init = np.linalg.matrix_power(trans, 1024)[0]
         return rhmm.HMM(init / init.sum(), trans, self._emissions(rng))
 
     def _emissions(self, rng):
         k, d = self.states, self.outputs
         if self.kind == "categorical":
-            return rhmm.CategoricalEmissions(rng.standard_normal((k, SYMBOLS)))
-        biases = self.spread * rng.standard_normal((k, d))
+            return rhmm.CategoricalEmissions(rng.standard_normal((k, self.symbols)))
+        biases = self.centre + self.spread * rng.standard_normal((k, d))
         if self.kind == "poisson":
-            return rhmm.PoissonEmissions(biases + 1)
+            return rhmm.PoissonEmissions(biases)
         weights = {}
         if self.controls:
             weights["control_weights"] = rng.standard_normal((k, d, self.controls))
@@ -81,7 +115,8 @@ class Workload:
             draws = [self.model.sample(controls=u, seed=i).obs for i, u in enumerate(self.inputs)]
         else:
             draws = self.model.sample(self.length, num_samples=self.sequences, seed=self.seed).obs
-        return np.reshape(draws, (self.sequences, self.length, self.outputs))
+        obs = np.reshape(draws, (self.sequences, self.length, self.outputs))
+        return obs.astype(np.int64) if self.kind == "poisson" else obs
 
     @property
     def calls(self):
@@ -93,7 +128,7 @@ class Workload:
         return operations(self.model, *data, history=history)
 
 
-WORKLOADS = {
+FIRST_NINE = {
     "regression": Workload(2, 1, 1000, 150, controls=3),
     "regression-long": Workload(3, 1, 1, 1_000_000, controls=1),
     "ar-small": Workload(5, 2, 1, 200_000, lags=1),
@@ -104,6 +139,16 @@ WORKLOADS = {
     "many-states": Workload(256, 1, 10, 2000, spread=64),
     "tiny": Workload(2, 1, 1, 250, controls=2),
 }
+SEVEN_MORE = {
+    "left-right-few": Workload(5, 1, 1, 200_000, "diag", chain="left-right"),
+    "left-right-many": Workload(100, 1, 1, 60_000, "diag", chain="left-right"),
+    "ring": Workload(200, 1, 1, 100_000, "categorical", symbols=4, chain="ring"),
+    "overlap": Workload(64, 1, 20, 3000),
+    "spikes": Workload(10, 200, 25, 1000, "poisson", spread=0.5, centre=-2),
+    "channels": Workload(6, 60, 8, 2000, spread=0.2),
+    "utterances": Workload(5, 13, 3000, 25, "diag", chain="left-right"),
+}
+WORKLOADS = FIRST_NINE | SEVEN_MORE
 
 
 def em(model, *data, iterations=EM_ITERATIONS, **keywords):

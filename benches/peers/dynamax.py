@@ -9,8 +9,6 @@ from dynamax import hidden_markov_model as hmms
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import softmax
 
-from ..workloads import SYMBOLS
-
 
 def flat_priors():
     """The flattest priors in the current precision: at exactly 1, a count of zero gives NaN."""
@@ -46,8 +44,11 @@ def translate(w):
     """The workload as dynamax's `(hmm, params, props, obs, inputs)`."""
     k, d, part, inputs = w.states, w.outputs, w.model.emissions, w.inputs
     if w.kind == "categorical":
-        hmm = hmms.CategoricalHMM(k, 1, SYMBOLS, **flat_priors())
+        hmm = hmms.CategoricalHMM(k, 1, w.symbols, **flat_priors())
         arrays = {"probs": softmax(part.biases, axis=1)[:, None]}
+    elif w.kind == "poisson":
+        hmm = hmms.PoissonHMM(k, d, **flat_priors())
+        arrays = {"rates": np.exp(part.biases)}
     elif w.kind == "diag":
         hmm = hmms.DiagonalGaussianHMM(k, d, **flat_priors())
         arrays = {"means": part.biases, "scale_diags": np.sqrt(part.covariances)}
@@ -64,7 +65,7 @@ def translate(w):
     else:
         hmm = hmms.GaussianHMM(k, d, **flat_priors())
         arrays = {"means": part.biases, "covariances": part.covariances}
-    obs = w.obs.astype(int) if w.kind == "categorical" else w.obs
+    obs = w.obs.astype(int if w.kind == "categorical" else float)
     return hmm, *initialize(hmm, w.model, **arrays), *jax.tree.map(jnp.asarray, (obs, inputs))
 
 
