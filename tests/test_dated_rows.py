@@ -211,6 +211,14 @@ def test_a_counter_within_dates_is_ambiguous():
     assert rhmm.log_likelihood(TWO, y, seq_ends=[20, 40, 60]) == expected
 
 
+def test_years_as_integers_draw_a_warning_if_they_fall():
+    index = pd.MultiIndex.from_product([["a", "b"], range(1990, 2020)], names=["land", "year"])
+    y = pd.Series(Y, index)
+    assert rhmm.log_likelihood(TWO, y, groups="land") == rhmm.log_likelihood(TWO, [Y[:30], Y[30:]])
+    with pytest.warns(UserWarning, match="pd.to_datetime"):
+        rhmm.log_likelihood(TWO, shuffled(y), groups="land")
+
+
 def test_repeated_and_absent_times_are_refused():
     with pytest.raises(ValueError, match=r"groups.*reset_index"):
         rhmm.fit(panel().set_index("date").y, num_states=2)

@@ -166,6 +166,22 @@ def test_an_unknown_symbol_is_refused_unless_it_was_declared(shift):
     assert model.emissions.categories == levels
 
 
+def test_moments_of_numbered_symbols_are_in_their_own_units():
+    symbols = np.array([10, 20, 50])
+    obs = symbols[SYMBOLS]
+    model = fit(obs, family="categorical").model
+    whole = np.exp(rhmm.log_likelihood(model, obs[:9]))
+    probs = np.exp([rhmm.log_likelihood(model, [*obs[:9], symbol]) for symbol in symbols]) / whole
+    ahead = rhmm.forecast(model, obs[:9], steps=1)
+    assert_close(ahead.mean, [probs @ symbols])
+    assert_close(ahead.covariance, [probs @ (symbols - probs @ symbols) ** 2])
+    assert_close(rhmm.one_step_ahead(model, obs).mean[9], probs @ symbols)
+    assert ahead.quantiles(0.999) == 50
+    pair = fit(np.c_[obs, Y], X, num_states=1, family=["categorical", "gaussian"]).model
+    ahead = rhmm.forecast(pair, [[10, 0]], [0], steps=1, future_controls=[0])
+    assert_close(ahead.mean[0], rhmm.one_step_ahead(pair, [[10, 0]], [0]).mean[0], 0.05)
+
+
 def test_select_takes_its_symbols_from_all_rows():
     words = np.array(["a", "b", "c", "rare"])[np.append(SYMBOLS, 3)]
     found = rhmm.select(words, num_states=[1, 2], family="categorical", criterion="heldout")

@@ -68,6 +68,8 @@ CODED = pa.array([5, None, 7, None]).dictionary_encode()
         pa.chunked_array([CODED]),
         pa.table({"y": CODED}),
         pd.Series(CODED, dtype=pd.ArrowDtype(CODED.type)),
+        pd.DataFrame({"y": pd.Series(CODED, dtype=pd.ArrowDtype(CODED.type))}),
+        [CODED],
         pd.Categorical([5, None, 7, None]),
         np.ma.array([5, 6, 7, "junk"], mask=[0, 1, 0, 1], dtype=object),
     ],
@@ -131,6 +133,8 @@ ADVICE = {
     "shared_matrix": (lambda: fit(Y, shared=["trans"]), "trans.biases"),
     "endless_lags": (lambda: rhmm.select(Y, num_states=2, num_lags=[0, 10**9]), "num_lags"),
     "endless_states": (lambda: rhmm.select(Y, num_states=range(1, 10**12)), "num_states"),
+    "text_dates": (lambda: fit(Y, DATES.astype(str)), "make them the index"),
+    "whole_result": (lambda: rhmm.segments(rhmm.viterbi(TWO, Y)), ".states"),
     "continuous_symbols": (lambda: fit(Y, family="categorical"), "whole numbers"),
 }
 
@@ -228,6 +232,13 @@ def test_the_graph_of_a_bag_grows_with_its_partitions():
         return sum(map(len, graph.get_all_dependencies().values()))
 
     assert num_edges(200) < 2.2 * num_edges(100)
+
+
+def test_a_bag_numbers_its_sequences_across_partitions():
+    items = [Y[:3], Y[:1], Y[:4], Y[:1], Y[:1], np.array([0, np.inf])]
+    bag = db.from_sequence(items, npartitions=6).filter(lambda y: len(y) > 1).map(np.copy)
+    with pytest.raises(ValueError, match="row 1 of sequence 2"):
+        rhmm.viterbi(TWO, bag).compute(scheduler="synchronous")
 
 
 def test_a_polars_series_of_arrays_has_a_summary():

@@ -175,4 +175,6 @@ def test_odd_data_is_taken_or_clearly_refused(name, data):
         message = str(error)
     else:
         return
-    assert re.search(r"\b(obs|(future_)?controls|groups|seq_ends|history|states|outputs)\b", message)
+    assert re.search(
+        r"\b(obs|(future_)?controls|groups|seq_ends|history|states|outputs)\b", message
+    )

@@ -90,6 +90,8 @@ def segments(states: Any, *, seq_ends: Any = None, groups: Any = None) -> Any:
 
     A batch or a list of paths gives a list, and so do `seq_ends`, `groups` and a panel's index.
     """
+    if isinstance(states, tuple) and hasattr(states, "states"):
+        raise TypeError(f"states must be a path, got {type(states).__name__}; pass its .states")
     states, _, groups = split_off_groups(states, None, groups)
     is_split = seq_ends is not None or groups is not None
     if is_list_of_sequences(states) and not is_split:

@@ -17,6 +17,7 @@ from .._data.sequences import Sequences
 from .._inference import require_model
 from .._models.abstract import AbstractHMM
 from .._models.sampling import draw, require_known
+from .symbols import numeric_symbols, symbol_moments
 
 NUM_PATHS = 10_000
 
@@ -75,10 +76,19 @@ class Forecast:
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
         native = self._model._native_emissions
+        numeric = numeric_symbols(self._future.schema.obs)
         if self._exact is not None and native is not None and native._families():
-            _, mean, covariance = self._exact
-            return (mean[:, 0], covariance[:, 0, 0]) if native._is_scalar else (mean, covariance)
+            state_probs, mean, covariance = self._exact
+            if not numeric:
+                return (
+                    (mean[:, 0], covariance[:, 0, 0]) if native._is_scalar else (mean, covariance)
+                )
+            if native._is_scalar:
+                return symbol_moments(native, 0, numeric[0], self._future, state_probs)
         outputs = self._paths[1].astype(float)
+        for column, symbols in numeric.items():
+            cells = np.atleast_3d(outputs)[..., column]
+            cells[:] = symbols[cells.astype(np.intp)]
         gaps = outputs - outputs.mean(0)
         products = np.einsum("nt,nt->t" if gaps.ndim == 2 else "nti,ntj->tij", gaps, gaps)
         return outputs.mean(0), products / (NUM_PATHS - 1)

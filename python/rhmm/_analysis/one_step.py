@@ -14,6 +14,7 @@ from .._data.sequences import Sequences
 from .._inference import require_model
 from .._models import hooks
 from .._models.abstract import AbstractHMM
+from .symbols import numeric_symbols, symbol_moments
 
 
 def _mean(law: Any, obs: Any) -> Any:
@@ -64,6 +65,9 @@ class OneStepAhead:
             bound.core.predict(
                 bound.data.with_table("posterior", [self._predicted]), self._seed, means, residuals
             )
+            for column, symbols in numeric_symbols(sequences.schema.obs).items():
+                own, _ = symbol_moments(native, column, symbols, sequences, self._predicted)
+                means[:, column] = np.where(np.isnan(means[:, column]), np.nan, own)
             self._native = [
                 array[:, 0] if native._is_scalar else array for array in (means, residuals)
             ]

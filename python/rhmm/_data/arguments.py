@@ -20,7 +20,7 @@ from .layout import Layout
 from .rows import named_row
 from .schema import NO_SCHEMA, Columns, Schema
 from .sequences import Sequences
-from .tables import Table, is_list_of_sequences, read_array, read_table
+from .tables import Table, is_list_of_sequences, is_plain_sequence, read_array, read_table
 from .times import follow_times, panel_groups, time_levels
 
 
@@ -132,19 +132,32 @@ def prepare(
     reads_times: bool = True,
 ) -> Sequences:
     """Check the data arguments that every algorithm takes."""
+    schema, inputs = reader._schema, None
+    is_alone = controls is None and seq_ends is None and groups is None and history is None
+    if is_alone and is_plain_sequence(obs, schema.obs):
+        # On a few hundred rows, the general path would be a tenth of the call.
+        layout = Layout("single", np.array([len(obs)], np.int64), schema)
+        return Sequences(layout, Table("obs", [obs]), None, None)
     if groups is not None:
         obs, controls, groups = split_off_groups(obs, controls, groups)
-    schema, inputs = reader._schema, None
-    # A batch of controls shows that (B, T) is a batch of scalar outputs.
-    is_batch = getattr(controls, "ndim", 0) == 3 and getattr(obs, "shape", ()) == controls.shape[:2]
-    dated = outputs = read_table(obs, "obs", schema.obs, batched=is_batch)
-    if controls is not None:
+    if controls is None:
+        dated = outputs = read_table(obs, "obs", schema.obs)
+    else:
+        # A batch of controls shows that (B, T) is a batch of scalar outputs.
+        is_batch = (
+            getattr(controls, "ndim", 0) == 3 and getattr(obs, "shape", 0) == controls.shape[:2]
+        )
+        dated = outputs = read_table(obs, "obs", schema.obs, batched=is_batch)
         inputs = read_table(controls, "controls", schema.controls, batched=outputs.kind != "single")
         require_same_rows(inputs, outputs)
         if inputs.frames and not _has_index(outputs):
             dated = inputs
-    layout = lay_out(outputs, seq_ends, groups, dated if reads_times else None)
-    layout.schema = schema.named(outputs.names, inputs.names if inputs else None)
+    if outputs.frames or dated.frames:
+        layout = lay_out(outputs, seq_ends, groups, dated if reads_times else None)
+        layout.schema = schema.named(outputs.names, inputs.names if inputs else None)
+    else:
+        layout = _split(outputs, seq_ends, groups)
+        layout.schema = schema
     if layout.order is not None:
         outputs, inputs = layout.to_steps(outputs, np.nan), inputs and layout.to_steps(inputs)
     if history is not None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._checks import MAX_COUNT, Array, floats, require_all, require_shape
 from .cells import factorize, is_missing
-from .frames import as_frame, index_of, is_series, values_of
+from .frames import as_frame, index_of, is_series, level_of, values_of
 from .tables import Table
 
 
@@ -43,7 +43,7 @@ def _column_or_level(frame: Any, name: Any) -> Any:
         return frame[:, frame.columns.index(name)].to_native()
     index = index_of(frame)
     if index is not None and name in index.names:
-        return index.get_level_values(name)
+        return level_of(index, index.names.index(name))
     return None
 
 
@@ -117,6 +117,9 @@ def _checked_labels(groups: Any, num_rows: int) -> Array:
 
 def group_rows(groups: Any, num_rows: int) -> tuple[Array, Array, Array | None]:
     """The ends and labels of the groups, and any order needed to bring their rows together."""
+    if hasattr(groups, "categories") and hasattr(groups, "codes") and not groups.isna().any():
+        ends, codes, order = group_rows(np.asarray(groups.codes), num_rows)
+        return ends, values_of(groups.categories[codes]), order
     labels = _checked_labels(groups, num_rows)
     run_starts = np.concatenate([[0], np.flatnonzero(labels[1:] != labels[:-1]) + 1])
     run_ends = np.append(run_starts[1:], num_rows)

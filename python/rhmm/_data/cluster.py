@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -145,10 +146,7 @@ def read_source(
     return prepare(reader, obs, controls, seq_ends, groups, history)
 
 
-def _map_items(
-    items: Any, partition: list[int], counts: list[int], job: Callable[[Any, int], Any]
-) -> list[Any]:
-    first = sum(counts[: partition[0]])
+def _map_items(items: Any, first: int, job: Callable[[Any, int], Any]) -> list[Any]:
     return [job(item, position) for position, item in enumerate(items, first)]
 
 
@@ -161,12 +159,15 @@ def _map_item(
     return function(model, sequences)
 
 
-def _count(items: Any) -> list[int]:
-    return [sum(1 for _ in items)]
+def _first_positions(loaded: Any) -> Any:
+    """A bag whose partitions are running counts, so that none waits for a later partition."""
+    from dask.highlevelgraph import HighLevelGraph
 
-
-def _joined(lists: Any) -> list[Any]:
-    return [item for own in lists for item in own]
+    name = f"first-{loaded.name}"
+    tasks: dict[Any, Any] = {(name, 0): 0}
+    for at in range(loaded.npartitions - 1):
+        tasks[name, at + 1] = (operator.add, (name, at), (len, (loaded.name, at)))
+    return type(loaded)(HighLevelGraph.from_collections(name, tasks, [loaded]), name, len(tasks))
 
 
 def map_bag(
@@ -181,9 +182,7 @@ def map_bag(
     """A lazy bag of `function(model, sequences)`, with one result for each item."""
     _refuse_others(controls=controls, seq_ends=seq_ends, groups=groups)
     loaded = bag.map_partitions(list)
-    counts = loaded.map_partitions(_count).reduction(list, _joined)
-    partitions = require("dask.bag", "dask").range(bag.npartitions, bag.npartitions)
     job = require("dask", "dask").delayed(
         partial(_map_item, function, model, history), traverse=False
     )
-    return loaded.map_partitions(_map_items, partitions, counts, job)
+    return loaded.map_partitions(_map_items, _first_positions(loaded), job)

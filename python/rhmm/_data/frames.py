@@ -17,6 +17,11 @@ def _is_arrow(value: Any, *classes: str) -> bool:
     return arrow is not None and isinstance(value, tuple(getattr(arrow, name) for name in classes))
 
 
+def is_array(value: Any) -> bool:
+    """Whether it has axes, as an array, a column or a frame of any library does."""
+    return bool(getattr(value, "shape", ())) or _is_arrow(value, "Array", "ChunkedArray")
+
+
 def as_frame(value: Any) -> Any:
     """The narwhals view of a DataFrame or a Series, or None."""
     if value is None or isinstance(value, (np.ndarray, list, tuple, dict, int, float, str)):
@@ -41,6 +46,13 @@ def index_of(frame: Any) -> Any:
     return frame.to_native().index if is_pandas else None
 
 
+def level_of(index: Any, level: int) -> Any:
+    """A level's label for each row. Those of a `MultiIndex` stay coded, which is far quicker."""
+    if index.nlevels == 1:
+        return index
+    return sys.modules["pandas"].Categorical.from_codes(index.codes[level], index.levels[level])
+
+
 def is_numeric(frame: Any) -> bool:
     """Whether a DataFrame converts to numbers in one piece."""
     if frame.implementation.is_pandas():
@@ -58,6 +70,8 @@ def _arrow_behind(column: Any) -> Any:
 
 def values_of(value: Any) -> Array:
     """A column of any library, an array or nested lists, with each cell and null as it is."""
+    if type(value) is np.ndarray:
+        return value
     if (arrow := _arrow_behind(value)) is not None:
         # Arrow's own conversion of a dictionary column reads a null as some entry.
         value = arrow.cast(arrow.type.value_type) if hasattr(arrow.type, "index_type") else arrow
@@ -67,7 +81,7 @@ def values_of(value: Any) -> Array:
         return np.where(np.ma.getmaskarray(value), np.array(None), as_objects(value.data))
     elif hasattr(value, "to_numpy"):
         levels = getattr(getattr(value, "dtype", None), "categories", None)
-        has_times = hasattr(levels, "asi8")
+        has_times = hasattr(levels, "inferred_type") and levels.dtype.kind in "mM"  # type: ignore[union-attr]
         return np.asarray((value.astype(object) if has_times else value).to_numpy())
     array = np.asarray(value)
     if array.dtype.kind in "US" and isinstance(value, (list, tuple)):

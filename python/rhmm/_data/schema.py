@@ -26,7 +26,7 @@ MAX_SHOWN = 10
 
 def label_array(labels: Sequence[Any]) -> Array:
     """With NumPy's own dtype if all are numbers or all are text."""
-    if set(map(type, labels)) in ({int}, {float}, {bool}, {str}):
+    if set(map(type, labels)) in ({int}, {float}, {int, float}, {bool}, {str}):
         return np.array(labels)
     return np.fromiter(labels, object, len(labels))
 
@@ -78,7 +78,7 @@ class Columns(NamedTuple):
     @property
     def is_coded(self) -> bool:
         """Whether the core sees other values than the user does."""
-        return tuple in map(type, self.labels)
+        return bool(self.labels) and tuple in map(type, self.labels)
 
     def name(self, column: int) -> Hashable:
         return self.names[column] if self.names else column

@@ -42,10 +42,11 @@ class Sequences:
     ) -> None:
         """`history` is `(B, L, D)`."""
         self.layout, self.obs, self.controls, self.history = layout, obs, controls, history
-        self.num_rows, self.num_sequences = int(layout.ends[-1]), len(layout.ends)
+        self.num_rows, self.num_sequences = layout.ends.item(-1), len(layout.ends)
         num_outputs = None if obs is None else obs.width
         num_controls = None if controls is None else controls.width
-        self.shape = Shape(num_outputs, num_controls, layout.schema.controls.coded_names)
+        names = None if controls is None else layout.schema.controls.coded_names
+        self.shape = Shape(num_outputs, num_controls, names)
 
     def __sizeof__(self) -> int:
         """Dask reads this, and would otherwise move the rows between workers as if for free."""

@@ -47,7 +47,7 @@ class Seen:
             others.sort()
         except TypeError:
             others.sort(key=repr)
-        return [label.item() if _is_numpy(label) else label for label in (*declared, *others)]
+        return [_plain(label) for label in (*declared, *others)]
 
 
 class Survey(NamedTuple):
@@ -58,16 +58,16 @@ class Survey(NamedTuple):
     seen: dict[int, Seen]
 
 
-def _is_numpy(label: Any) -> bool:
-    return isinstance(label, np.generic) and label.dtype.kind in "biufU"
+def _plain(label: Any) -> Any:
+    """As a Python object. Integers come as floats where some are missing."""
+    label = label.item() if isinstance(label, np.generic) and label.dtype.kind in "biufU" else label
+    return int(label) if isinstance(label, float) and label.is_integer() else label
 
 
 def _count(cells: Array) -> dict[Any, int]:
     if cells.dtype.kind in "biuf":
         numbers, counts = np.unique(cells[cells == cells], return_counts=True)
-        labels = [
-            int(x) if isinstance(x, float) and x.is_integer() else x for x in numbers.tolist()
-        ]
+        labels = numbers.tolist()
     else:
         codes, labels = factorize(cells)
         counts = np.bincount(codes.ravel())
@@ -159,6 +159,11 @@ def _levels(seen: Seen, name: Hashable) -> Labels:
         raise ValueError(
             f"controls has {len(levels)} levels in column {name!r}, "
             f"and a factor may have {MAX_WIDTH}"
+        )
+    if seen.declared is None and seen.counts.total() == len(levels) > 2:
+        raise ValueError(
+            f"controls has different text in every row of column {name!r}, such as {levels[0]!r}, "
+            "so it is no factor; drop it or, if it holds dates, make them the index"
         )
     return levels
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from .._checks import Array
 from .cells import as_objects, is_missing, is_time, not_numbers, with_nan
-from .frames import as_frame, is_numeric, is_series, values_of
+from .frames import as_frame, is_array, is_numeric, is_series, values_of
 from .schema import NUMBERS, Columns, Names
 
 Kind: TypeAlias = Literal["single", "batch", "list"]
@@ -17,6 +18,7 @@ Kind: TypeAlias = Literal["single", "batch", "list"]
 CORE_DTYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64))
 # Lists of smaller arrays are joined, which is quicker than handing them over one by one.
 JOIN_BELOW_SIZE = 1024
+DTYPE_OF = attrgetter("dtype")
 
 
 class Table:
@@ -117,8 +119,12 @@ def _read_frame(frame: Any, argument: str, wanted: Columns) -> tuple[Array, Name
     frame, names = pick(frame, argument, wanted.names)
     if is_series(frame):
         return _encoded(values_of(frame.to_native()), argument, wanted), names
-    if not wanted.is_coded and names and is_numeric(frame):
-        return (frame.to_native() if frame.implementation.is_pandas() else frame).to_numpy(), names
+    is_pandas = frame.implementation.is_pandas()
+    # pandas marks mixed columns by the dtype object, while polars would turn dates into numbers.
+    if names and not wanted.is_coded and (is_pandas or is_numeric(frame)):
+        array = frame.to_native().to_numpy() if is_pandas else frame.to_numpy()
+        if array.dtype.kind in "biuf":
+            return array, names
     columns = [values_of(column) for column in split_columns(frame)]
     for name, cells in zip(names or (), columns, strict=True):
         if cells.ndim > 1:
@@ -175,6 +181,8 @@ def read_cells(value: Any, argument: str, wanted: Names) -> Array:
 
 def read_array(value: Any, argument: str, wanted: Columns = NUMBERS) -> tuple[Array, Names, Any]:
     """The values with NaN for what is missing, the column names, and the frame if it was one."""
+    if type(value) is np.ndarray and not value.dtype.names:
+        return _encoded(value, argument, wanted), None, None
     if (frame := as_frame(value)) is not None:
         return *_read_frame(frame, argument, wanted), frame
     return _encoded(read_cells(value, argument, wanted.names), argument, wanted), None, None
@@ -183,8 +191,8 @@ def read_array(value: Any, argument: str, wanted: Columns = NUMBERS) -> tuple[Ar
 def _read_list(items: Any, argument: str, wanted: Columns) -> Table:
     blocks, names = list(items), None
     frames: list[Any] | None = None
-    are_arrays = set(map(type, blocks)) == {np.ndarray}
-    if wanted.is_coded or not are_arrays or any(block.dtype.hasobject for block in blocks):
+    dtypes = set(map(DTYPE_OF, blocks)) if set(map(type, blocks)) == {np.ndarray} else None
+    if wanted.is_coded or dtypes is None or any(dtype.hasobject for dtype in dtypes):
         frames = []
         for index, item in enumerate(items):
             blocks[index], own, frame = read_array(
@@ -193,6 +201,7 @@ def _read_list(items: Any, argument: str, wanted: Columns) -> Table:
             names = names or own
             frames.append(frame)
         frames = None if all(frame is None for frame in frames) else frames
+        dtypes = {block.dtype for block in blocks}
     tail = blocks[0].shape[1:]
     for index, block in enumerate(blocks):
         if block.shape[1:] != tail or not 1 <= block.ndim <= 2:
@@ -207,7 +216,7 @@ def _read_list(items: Any, argument: str, wanted: Columns) -> Table:
     if not lengths.all():
         raise ValueError(f"{argument}[{lengths.argmin()}] is empty; every sequence needs a row")
     is_small = lengths.mean() * max(tail, default=1) < JOIN_BELOW_SIZE
-    are_alike = len({dtype.kind in "biuf" for dtype in {block.dtype for block in blocks}}) == 1
+    are_alike = len({dtype.kind in "biuf" for dtype in dtypes}) == 1
     if is_small and are_alike and not isinstance(items[0], np.memmap):
         blocks = [np.concatenate(blocks)]
     return Table(argument, blocks, "list", lengths.cumsum(), names, frames)
@@ -215,22 +224,26 @@ def _read_list(items: Any, argument: str, wanted: Columns) -> Table:
 
 def is_list_of_sequences(value: Any) -> bool:
     """Nested lists of numbers are one array; a list of arrays or frames is not."""
-    return (
-        isinstance(value, (list, tuple)) and len(value) > 0 and bool(getattr(value[0], "shape", ()))
-    )
+    return isinstance(value, (list, tuple)) and len(value) > 0 and is_array(value[0])
+
+
+def is_plain_sequence(value: Any, wanted: Columns) -> bool:
+    """Whether it is one sequence of numbers that needs no reading."""
+    is_numbers = type(value) is np.ndarray and value.dtype.kind in "biuf"
+    is_coded = wanted.labels and wanted.is_coded
+    return is_numbers and 0 < value.ndim < 3 and value.size > 0 and not is_coded
 
 
 def read_table(
     value: Any, argument: str, wanted: Columns = NUMBERS, *, batched: bool = False
 ) -> Table:
     """`batched` says that the first axis runs over sequences, even if there are only two axes."""
-    if type(value) is np.ndarray and value.dtype.kind not in "OV" and not wanted.is_coded:
-        array, names, frame = value, None, None
-    elif isinstance(value, (list, tuple)) and value and (batched or is_list_of_sequences(value)):
+    if not batched and is_plain_sequence(value, wanted):
+        return Table(argument, [value])
+    if isinstance(value, (list, tuple)) and value and (batched or is_list_of_sequences(value)):
         return _read_list(value, argument, wanted)
-    else:
-        array, names, frame = read_array(value, argument, wanted)
-    if array.dtype.hasobject and array.ndim and array.size and getattr(array.flat[0], "ndim", 0):
+    array, names, frame = read_array(value, argument, wanted)
+    if array.dtype.hasobject and array.ndim and array.size and is_array(array.flat[0]):
         raise not_numbers(array, argument, names)
     if array.ndim == 0:
         raise TypeError(

@@ -10,7 +10,7 @@ import numpy as np
 from .._checks import Array
 from .._errors import UnevenTimeWarning, warn
 from .boundaries import combined
-from .frames import index_of
+from .frames import index_of, level_of
 from .grid import spacing
 from .layout import Layout
 
@@ -54,7 +54,7 @@ def other_levels(index: Any) -> Any:
     dated = time_levels(index)
     if len(dated) != 1 or index.nlevels == 1:
         return None
-    return combined([index.get_level_values(at) for at in range(index.nlevels) if at not in dated])
+    return combined([level_of(index, at) for at in range(index.nlevels) if at not in dated])
 
 
 def _is_stacked(index: Any, level: int) -> bool:
@@ -81,7 +81,7 @@ def panel_groups(index: Any, argument: str) -> Any:
         return None
     (dated,) = time_levels(index)
     for level in set(range(index.nlevels)) - {dated}:
-        is_unique = len(index) > 1 and index.get_level_values(level).is_unique
+        is_unique = len(index) > 1 and np.bincount(index.codes[level] + 1).max() == 1
         if is_unique or _is_counter(index, level, dated):
             name, date = index.names[level], index.names[dated]
             raise ValueError(
@@ -155,16 +155,36 @@ def _first_uneven(times: Any, ends: Array, is_uneven: Array) -> int | None:
     return None
 
 
+def _warn_of_years(index: Any, order: Array | None, ends: Array, argument: str) -> None:
+    """Integers are no times, but years that fall were surely meant as such."""
+    for level, name in enumerate(index.names):
+        if (
+            str(name).lower() == "year"
+            and (years := index.get_level_values(level)).dtype.kind in "iu"
+        ):
+            values = years.to_numpy(float, na_value=np.nan)
+            falls = np.flatnonzero(np.diff(values if order is None else values[order]) < 0) + 1
+            if not np.isin(falls, ends).all():
+                warn(
+                    f"the index level {name!r} of {argument} falls within a sequence, and integers "
+                    "are not read as times, so rows are taken as they come. "
+                    'Convert it with pd.to_datetime(years, format="%Y")',
+                    UserWarning,
+                )
+
+
 def follow_times(layout: Layout, frames: list[Any], argument: str, *, fill: bool = True) -> None:
     """Put the rows in time order and, with `fill`, insert a step for each absent period."""
     is_listed = layout.kind == "list"
     orders, gaps, uneven = {}, {}, None
     for item, frame in enumerate(frames):
-        index = index_of(frame)
-        if not time_levels(index):
+        if (index := index_of(frame)) is None:
             continue
         ends = np.array([len(index)]) if is_listed else layout.ends
         name = f"{argument}[{item}]" if is_listed else argument
+        if not time_levels(index):
+            _warn_of_years(index, layout.order, ends, name)
+            continue
         times = _times(index, layout.order, ends, not layout.is_one_sequence, name)
         if times is None:
             continue
