@@ -1,19 +1,20 @@
 """Whatever holds the data, every call gives the clean result or an error that names an argument."""
 
 import re
-import warnings
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
-import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import rhmm
 import zoo
+from checks import ALLOW_AWKWARD_DATA
+
+pytestmark = ALLOW_AWKWARD_DATA
 
 OBS = pd.DataFrame(np.round(2 * zoo.noise(24, 2)), columns=["a", "b"])
 CONTROLS = pd.DataFrame(np.round(2 * zoo.noise(24, 2, seed=1)), columns=["p", "q"])
@@ -86,13 +87,6 @@ HOLDERS = [
 def held(draw, frame):
     dtypes = {name: draw(st.sampled_from(DTYPES)) for name in frame}
     return draw(st.sampled_from(HOLDERS))(frame.astype(dtypes))
-
-
-@pytest.fixture(autouse=True, scope="module")
-def ignore_warnings_about_the_data():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
-        yield
 
 
 @settings(max_examples=200)
