@@ -7,20 +7,26 @@ from typing_extensions import Self
 
 from ._checks import Array
 from ._data.layout import Layout
+from ._learning.corpus import Corpus
 from ._learning.hooked import HookedProblem
 
 __all__ = [
     "Coefficients",
     "Data",
-    "Features",
     "Filter",
+    "Fitted",
     "Fitting",
     "Model",
     "Part",
+    "Sample",
+    "Search",
     "Statistics",
     "Transitions",
     "__version__",
     "best_assignment",
+    "density_sums",
+    "diverging_origins",
+    "floored",
     "get_num_threads",
     "inverse_root",
     "merge_scales",
@@ -28,6 +34,7 @@ __all__ = [
     "set_num_threads",
     "set_vector_level",
     "stationary_distribution",
+    "surprises",
     "vector_levels",
     "weighted_least_squares",
 ]
@@ -41,8 +48,6 @@ _Summary: TypeAlias = tuple[float, int, bool]
 _Tied: TypeAlias = tuple[Array, Array]
 # The entries that a direction moves and by how much, and its first and longest steps.
 _Nudge: TypeAlias = tuple[Sequence[tuple[int, float]], tuple[float, float]]
-# The model, its statistics, its log-likelihood, the evolution, and whether it converged.
-_Outcome: TypeAlias = tuple[Any, Any, float, list[float], bool]
 
 @final
 class Data:
@@ -154,28 +159,68 @@ class Model:
     ) -> None: ...
     def sample(self, data: Data, seed: int, states: Array, obs: Array) -> None: ...
     def forecast(self, data: Data, out: tuple[Array, Array, Array]) -> None: ...
-    def level_sums(self, data: Data) -> list[list[float]]: ...
+    def level_sums(self, data: Data, centre: float) -> list[list[float]]: ...
     def expect_given_weights(self, data: Data) -> Statistics: ...
     def maximize(self, statistics: Statistics) -> Model: ...
     def gradient(self, statistics: Statistics) -> list[Array]: ...
     def information(self, data: Data, nudges: Sequence[_Nudge]) -> list[list[float]]: ...
     def transition_counts(self, statistics: Statistics) -> Array: ...
     def health(self, statistics: Statistics) -> list[tuple[float, bool, bool]]: ...
+    def dependent_outputs(self, statistics: Statistics) -> list[int]: ...
     def redundant_regressors(self, statistics: Statistics) -> list[list[int]]: ...
     def costly_gap(self, data: Data) -> _Gap | None: ...
 
 @final
-class Features:
+class Sample:
     def __new__(
         cls,
-        data: Data,
+        problem: Data | HookedProblem,
+        features: Data,
         num_lags: int,
         is_discrete: Sequence[bool],
+        is_coupled: bool,
+        is_shared: bool,
         known: Array,
-        include_guess: bool,
-        num_starts: int | None,
+    ) -> Self: ...
+
+@final
+class Search:
+    def __new__(
+        cls,
+        corpus: Corpus,
+        num_states: int,
+        allowed: Array | None,
+        has_guess: bool,
+        neighbour: Model | None,
+        restarts: int | None,
         seed: int,
     ) -> Self: ...
+
+def density_sums(model: Model, data: Data) -> list[list[float]]: ...
+def surprises(
+    model: Model, data: Data, sums: Sequence[Sequence[float]], count: int
+) -> list[tuple[int, int, float]]: ...
+def diverging_origins(model: Model, data: Data) -> list[int]: ...
+def floored(model: Model, least: float) -> Model: ...
+
+@final
+class Fitted:
+    @property
+    def model(self) -> Any: ...
+    @property
+    def statistics(self) -> Any: ...
+    @property
+    def log_likelihood(self) -> float: ...
+    @property
+    def evolution(self) -> list[float]: ...
+    @property
+    def converged(self) -> bool: ...
+    @property
+    def stalled(self) -> bool: ...
+    @property
+    def optima(self) -> list[tuple[float, int]]: ...
+    @property
+    def diverging(self) -> list[int]: ...
 
 @final
 class Fitting:
@@ -185,19 +230,18 @@ class Fitting:
         max_iterations: int,
         accelerate: bool,
         callback: Callable[[int, Any, float], object] | None,
-        progress: Callable[[str, int, float], object] | None,
+        progress: Callable[[str, int, float | None], object] | None,
+        search: Search | None,
     ) -> Self: ...
-    def native(self, guess: Model, data: Data, features: Features | None) -> _Outcome: ...
+    def native(self, guess: Model, data: Data) -> Fitted: ...
     def remote(
         self,
         guess: Model,
         expect: Callable[[Model], Statistics],
         score: Callable[[Model], float],
         scales: Sequence[float],
-    ) -> _Outcome: ...
-    def hooked(
-        self, guess: object, hooks: HookedProblem, num_states: int, features: Features | None
-    ) -> _Outcome: ...
+    ) -> Fitted: ...
+    def hooked(self, guess: object, hooks: HookedProblem, num_states: int) -> Fitted: ...
 
 @final
 class Filter:

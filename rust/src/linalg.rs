@@ -44,3 +44,25 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
 pub fn add_to(sum: &mut [f64], terms: &[f64]) {
     sum.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
 }
+
+/// `a` times the transpose of `b`. Both have their rows one after another in memory.
+pub fn times_transpose(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Array2<f64> {
+    product(borrowed(&a), borrowed(&b).transpose())
+}
+
+/// The products of the first `count` columns with all columns, summed over the rows.
+pub fn column_products(rows: ArrayView2<f64>, count: usize) -> Array2<f64> {
+    product(borrowed(&rows).subcols(0, count).transpose(), borrowed(&rows))
+}
+
+fn borrowed<'a>(matrix: &'a ArrayView2<f64>) -> faer::MatRef<'a, f64> {
+    let values = matrix.as_slice().expect("standard layout");
+    faer::MatRef::from_row_major_slice(values, matrix.nrows(), matrix.ncols())
+}
+
+fn product(a: faer::MatRef<f64>, b: faer::MatRef<f64>) -> Array2<f64> {
+    let mut values = vec![0.0; a.nrows() * b.ncols()];
+    let out = faer::MatMut::from_row_major_slice_mut(&mut values, a.nrows(), b.ncols());
+    faer::linalg::matmul::matmul(out, faer::Accum::Replace, a, b, 1.0, faer::Par::Seq);
+    Array2::from_shape_vec((a.nrows(), b.ncols()), values).expect("whole rows")
+}

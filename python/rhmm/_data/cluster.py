@@ -16,7 +16,7 @@ from .arguments import Reader, Wanted, prepare
 from .boundaries import split_off_groups
 from .frames import values_of
 from .schema import Schema
-from .sequences import Sequences, Shape, concatenate
+from .sequences import Sequences, Shape
 from .survey import Roles, Survey, learn_schema, survey
 
 T = TypeVar("T")
@@ -121,9 +121,6 @@ class Cluster:
         self._partitions = self._dask.persist(
             *(self._dask.delayed(Sequences.require_lags)(p, num_lags) for p in self._partitions)
         )
-
-    def subsample(self, share: float, num_lags: int) -> Sequences:
-        return concatenate(self.map(Sequences.subsample, share, num_lags))
 
 
 def read_source(

@@ -17,9 +17,6 @@ from .tables import Table, read_table
 
 T = TypeVar("T")
 
-# A subsample is made of stretches of at most this many rows.
-STRETCH = 500
-
 
 class Shape(NamedTuple):
     """All that a model has to know of the data in order to check and compile itself."""
@@ -128,21 +125,6 @@ class Sequences:
         new.known = None if self.known is None else self.known[rows]
         new.required_lags = self.required_lags
         return new
-
-    def subsample(self, share: float, num_lags: int) -> Sequences:
-        """About that share of the rows, in stretches spread evenly over the data."""
-        if share >= 1:
-            return self
-        length = int(min(STRETCH, max(self.num_rows / self.num_sequences, 1)))
-        starts = np.arange(0, self.num_rows, int(length / share))
-        sequence = np.searchsorted(self.layout.ends, starts, side="right")
-        # A stretch that lands near a sequence's start begins there, so that short ones stay whole.
-        first = np.where(sequence > 0, self.layout.ends[sequence - 1], 0)
-        starts, kept = np.unique(
-            np.where(starts - first < length, first, starts), return_index=True
-        )
-        ends = np.minimum(starts + length, self.layout.ends[sequence[kept]])
-        return self.select(starts, ends, num_lags)
 
 
 def concatenate(parts: list[Sequences]) -> Sequences:

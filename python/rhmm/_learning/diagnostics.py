@@ -30,7 +30,7 @@ def require_evidence(num_observations: int) -> None:
         )
 
 
-def _describe_states(health: list[tuple[float, bool, bool]]) -> str:
+def warn_of_states(health: list[tuple[float, bool, bool]]) -> None:
     problems = {
         "no rows belong to {}, so the data says nothing of the parameters": [
             rows < UNUSED for rows, _, _ in health
@@ -42,20 +42,38 @@ def _describe_states(health: list[tuple[float, bool, bool]]) -> str:
             collapsed and not at_floor for _, at_floor, collapsed in health
         ],
     }
-    return "; ".join(text.format(_states(flags)) for text, flags in problems.items() if any(flags))
+    if found := [text.format(_states(flags)) for text, flags in problems.items() if any(flags)]:
+        warn("; ".join(found), DegenerateStateWarning)
 
 
-def warn_of_trouble(
-    result: FitResult, health: list[tuple[float, bool, bool]], has_gaps: bool, atol: float | None
-) -> None:
-    model, evolution = result.model, result.evolution
+def warn_of_gaps(result: FitResult, has_gaps: bool) -> None:
+    model = result.model
     require_evidence(result.num_observations)
     if has_gaps or (not model._is_native and result.num_observations < result._source.num_rows):
         for _, _, skipped in result._source.map(score, model):
             if skipped:
                 warn(skipped, SkippedRowsWarning)
-    if (
-        not model._is_native
+
+
+def warn_of_convergence(
+    result: FitResult, atol: float | None, stalled: bool, diverging: list[int]
+) -> None:
+    evolution = result.evolution
+    if diverging:
+        warn(
+            f"the slopes of the transitions out of {', '.join(f'state {k}' for k in diverging)} "
+            "diverge: the regressors decide them exactly, and no start found a maximum with finite "
+            "slopes; set transition_prior, or a prior on LogitTransitions",
+            ConvergenceWarning,
+        )
+    if stalled:
+        warn(
+            f"EM stalled at iteration {result.num_iterations}, short of a maximum: "
+            "every step from there lowers the objective",
+            ConvergenceWarning,
+        )
+    elif (
+        not result.model._is_native
         and (fell := np.diff(evolution) < -1e-8 * (1 + np.abs(evolution[1:]))).any()
     ):
         warn(
@@ -71,9 +89,18 @@ def warn_of_trouble(
             ConvergenceWarning,
         )
 
-    if any(rows < UNUSED or at_floor or collapsed for rows, at_floor, collapsed in health):
-        warn(_describe_states(health), DegenerateStateWarning)
 
+def warn_of_columns(result: FitResult, dependent: list[int]) -> None:
+    model = result.model
+    if dependent:
+        columns = model.obs_columns or range(max(dependent) + 1)
+        warn(
+            "the outputs are linearly dependent: the earlier ones determine "
+            f"{', '.join(f'column {columns[column]!r}' for column in dependent)} of obs. "
+            "The covariances are singular but for their floor, which inflates the likelihood; "
+            "leave those outputs out",
+            CollinearityWarning,
+        )
     regressions = reversed(model._regressions()) if any(result._redundant) else ()
     for regression, redundant in zip(regressions, reversed(result._redundant), strict=False):
         if redundant:

@@ -16,7 +16,7 @@ from .._errors import warn
 from .._inference import require_model, score
 from .._models.abstract import AbstractHMM
 from .._models.hmm import HMM
-from .diagnostics import warn_of_trouble
+from .diagnostics import warn_of_columns, warn_of_convergence, warn_of_gaps, warn_of_states
 from .hooked import HookedProblem
 from .progress import Mode, Progress
 from .result import FitResult
@@ -51,9 +51,7 @@ def read_settings(
 
 class Outcome(NamedTuple):
     model: Any
-    log_likelihood: float
-    evolution: Array
-    converged: bool
+    fitted: _core.Fitted
     # The last E-step, and a core model with its layout.
     statistics: _core.Statistics
     core: _core.Model
@@ -67,7 +65,7 @@ def iterate(
     guess: Any,
     source: Sequences | Cluster,
     settings: Settings,
-    search: _core.Features | None = None,
+    search: _core.Search | None = None,
 ) -> Outcome:
     """EM from `guess` or, with `search`, from the best of many starts."""
     if isinstance(guess, HMM) and (plain := guess._unfittable_states()):
@@ -91,7 +89,7 @@ def iterate(
 
     on_iteration = None if callback is None else relay
     on_progress = progress if progress.is_on else None
-    fitting = _core.Fitting(atol, max_iterations, accelerate, on_iteration, on_progress)
+    fitting = _core.Fitting(atol, max_iterations, accelerate, on_iteration, on_progress, search)
     try:
         if isinstance(source, Cluster):
             if not guess._is_native:
@@ -100,7 +98,7 @@ def iterate(
                     "its hooks need all the rows in one place"
                 )
             scales = reduce(_core.merge_scales, source.map(_scales)) if guess._families() else []
-            outcome = fitting.remote(
+            fitted = fitting.remote(
                 guess._compile(source.shape),
                 lambda core: expect_all(source, to_python(core)),
                 lambda core: sum(own for own, _, _ in source.map(score, to_python(core))),
@@ -108,11 +106,11 @@ def iterate(
             )
         elif guess._is_native:
             bound = guess._bind(source)
-            outcome = fitting.native(bound.core, bound.data, search)
+            fitted = fitting.native(bound.core, bound.data)
         else:
             size = guess._count_states(source)
-            outcome = fitting.hooked(guess, HookedProblem(guess, source), size, search)
-        model, statistics, log_likelihood, evolution, converged = outcome
+            fitted = fitting.hooked(guess, HookedProblem(guess, source), size)
+        model, statistics, evolution = fitted.model, fitted.statistics, fitted.evolution
         progress("EM", len(evolution) - 1, evolution[-1])
     finally:
         progress.close()
@@ -120,8 +118,8 @@ def iterate(
         core = model
     else:
         core, statistics = statistics.bound.core, statistics.with_scales()
-    fitted = to_python(model) if len(evolution) > 1 or search else guess._named(*names)
-    return Outcome(fitted, log_likelihood, np.array(evolution), converged, statistics, core)
+    model = to_python(model) if len(evolution) > 1 or search else guess._named(*names)
+    return Outcome(model, fitted, statistics, core)
 
 
 def conclude(
@@ -133,16 +131,18 @@ def conclude(
 ) -> FitResult:
     """Warn of whatever went wrong, and put the states in `order`."""
     health = outcome.core.health(outcome.statistics)
-    model = outcome.model
+    model, fitted, diverging = outcome.model, outcome.fitted, outcome.fitted.diverging
     if order is not None:
         model, health = model.permute(order), [health[k] for k in order]
+        diverging = sorted(np.argsort(order)[diverging].tolist())
     redundant = outcome.core.redundant_regressors(outcome.statistics)
     result = FitResult(
         model,
-        outcome.log_likelihood,
-        outcome.evolution,
-        outcome.converged,
+        fitted.log_likelihood,
+        np.array(fitted.evolution),
+        fitted.converged,
         outcome.statistics.num_observations,
+        fitted.optima,
     )
     vars(result).update(
         _guess=guess,
@@ -150,7 +150,10 @@ def conclude(
         _redundant=redundant,
         _occupancy=[state[0] for state in health],
     )
-    warn_of_trouble(result, health, outcome.statistics.has_gaps, settings.atol)
+    warn_of_gaps(result, outcome.statistics.has_gaps)
+    warn_of_convergence(result, settings.atol, fitted.stalled, diverging)
+    warn_of_states(health)
+    warn_of_columns(result, outcome.core.dependent_outputs(outcome.statistics))
     return result
 
 
@@ -182,7 +185,7 @@ def baum_welch(
     Args:
         atol: Stop once the objective gains less than this. None runs every iteration.
         max_iterations: The most M-steps whose result is kept.
-        accelerate: Leap along the path of EM where that gains. Only built-in models can.
+        accelerate: Extrapolate along the path of EM where that gains. Only built-in models can.
         known_states: A state for each row, or -1 where it is unknown. The log-likelihood is then
             that of the outputs and the known states together.
         callback: Called as `callback(iteration, model, objective)` after each iteration, from 1.

@@ -16,7 +16,7 @@ from .em import Callback, Settings, read_settings, with_known_states
 from .progress import Mode
 from .reading import read_fit_data
 from .result import FitResult
-from .search import search_and_fit
+from .search import Choices, search_and_fit
 from .template import Description
 
 
@@ -129,4 +129,4 @@ def fit(
         size = _checks.whole_number(model.num_states, "num_states", 1)
         source = with_known_states(source, known_states, size)
     settings = fit_settings(source, atol, max_iterations, accelerate, callback, progress)
-    return search_and_fit(model, source, settings, restarts, seed)
+    return search_and_fit(model, source, settings, Choices(restarts, seed))

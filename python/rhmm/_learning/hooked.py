@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
+from .. import _core
 from .._checks import Array
 from .._data.sequences import Sequences
 from .._models.abstract import AbstractHMM
 from .._models.bound import HookPosterior
+from .._models.hmm import HMM
 
 # A guess with zero weights can hide a hook that mixes rows up, so its successor is checked too.
 VERIFIED_MODELS = 2
+# What the log density gains for each direction in which a state has next to no variance, at least.
+SHARPER = 2.0
 
 
 class HookedProblem:
@@ -32,17 +36,41 @@ class HookedProblem:
         labelled = bound._replace(data=bound.data.with_table("densities", [log_densities]))
         return self._template._stepped(HookPosterior(labelled, soften=True))
 
-    def decode(self, model: AbstractHMM) -> Array:
+    def floored(self, model: AbstractHMM, least: float) -> AbstractHMM:
+        """Only the built-in parts have a floor."""
+        if not isinstance(model, HMM):
+            return model
+        core = model._bind(self._sequences, densities=False, verify=False).core
+        absorb = model._absorb_chain if model._native_emissions is None else model._absorb
+        return absorb(iter(_core.floored(core, least).parameters()))
+
+    def draw_paths(self, model: AbstractHMM, seed: int, count: int) -> Array:
         bound = model._bind(self._sequences, verify=False)
-        states = np.empty(self._sequences.num_rows, np.int64)
-        bound.core.paths(bound.data, None, states, None)
+        states = np.empty(count * self._sequences.num_rows, np.int64)
+        bound.core.paths(bound.data, seed, states, None)
         return states
 
-    def num_collapsed(self, posterior: HookPosterior) -> int:
-        """Hooks do not show their variances, so only a state that holds a few rows is suspect."""
-        occupancy = posterior.initial_counts + posterior.transition_counts.sum(0)
-        shape = self._sequences.shape
-        needed = (
-            2 + (shape.num_controls or 0) + (shape.num_outputs or 0) * (1 + self._template.num_lags)
+    def collapsed(self, model: AbstractHMM, posterior: HookPosterior) -> list[int]:
+        """Hooks do not show their variances, but few rows of a far higher density give them away."""
+        occupancy, shape = posterior.smoothed_probs.sum(0), self._sequences.shape
+        width = shape.num_outputs or 0
+        needed = 2 + (shape.num_controls or 0) + width * (1 + model.num_lags)
+        has_few = (occupancy >= 0.5) & (occupancy < needed)
+        if not has_few.any():
+            return []
+        logs = posterior.bound.per_row(len(occupancy))
+        posterior.bound.core.tabulate(posterior.bound.data, None, logs)
+        totals = (np.where(np.isfinite(logs), logs, 0) * posterior.smoothed_probs).sum(0)
+        means = totals / np.maximum(occupancy, 0.5)
+        usual = totals[~has_few].sum() / max(occupancy[~has_few].sum(), 1)
+        # No probability passes 1, so only a density can grow without bound.
+        is_sharp = (means > usual + SHARPER * np.maximum(width - occupancy, 1)) & (
+            np.fmax.reduce(logs) > 0
         )
-        return int(np.count_nonzero((occupancy >= 0.5) & (occupancy < needed)))
+        return list(np.flatnonzero(has_few & is_sharp))
+
+    def diverging(self, posterior: HookPosterior) -> list[int]:
+        """A hook may mean its transitions to be certain, so only built-in ones are judged."""
+        if not getattr(self._template, "_has_native_moves", False):
+            return []
+        return _core.diverging_origins(posterior.bound.core, posterior.bound.data)

@@ -24,7 +24,7 @@ class Progress:
         self._stays = mode is True
         self._bar: Any = None
 
-    def __call__(self, stage: str, count: int, objective: float) -> None:
+    def __call__(self, stage: str, count: int, objective: float | None) -> None:
         if not self.is_on or time.monotonic() < self._shown_from:
             return
         if self._bar is None:
@@ -33,7 +33,7 @@ class Progress:
             self._bar = tqdm(leave=self._stays, bar_format="{desc}: step {n} [{elapsed}{postfix}]")
         self._bar.n = count
         self._bar.set_description_str(f"rhmm {stage}", refresh=False)
-        self._bar.set_postfix_str(f"objective {objective:.8g}")
+        self._bar.set_postfix_str("" if objective is None else f"objective {objective:.8g}")
 
     def close(self) -> None:
         if self._bar is not None:

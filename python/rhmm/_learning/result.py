@@ -25,8 +25,10 @@ class FitResult:
         model: The fitted model.
         log_likelihood: That of `model`.
         evolution: The log-likelihood plus the log prior: first the start's, last that of `model`.
-        converged: Whether the last gain was below `atol`.
+        converged: Whether EM reached a maximum, to within `atol`.
         num_observations: The number of steps that carry evidence.
+        optima: The distinct maxima that the search met, best first, as `(objective, count)` pairs.
+            It is empty after `baum_welch`, which does not search.
     """
 
     model: Any
@@ -34,6 +36,7 @@ class FitResult:
     evolution: Array = field(repr=False)
     converged: bool
     num_observations: int
+    optima: list[tuple[float, int]] = field(default_factory=list, repr=False)
 
     _guess: Any = field(default=None, init=False, repr=False)
     # The data, for the summary's standard errors. It is not pickled.

@@ -1,8 +1,8 @@
-"""The search for the best start."""
+"""A whole fit: the search for the best maximum, the last run of EM, and the order of the states."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,118 +10,114 @@ from .. import _checks, _core
 from .._checks import Array, Seed
 from .._data.cluster import Cluster
 from .._data.sequences import Sequences
-from .._data.tables import Table
 from .._inference import score
 from .._models.abstract import AbstractHMM
 from .._models.hmm import HMM
-from .._parts.glm import GLMEmissions
 from .._parts.logit import LogitTransitions
+from .._parts.probabilities import Probabilities
+from .corpus import Corpus, stretches
 from .diagnostics import require_evidence
 from .em import Settings, conclude, iterate
 from .result import FitResult
 from .template import Description, build_template
 
-# The search reads about this many rows, or so many for each coefficient of a state if that is more.
-SEARCH_ROWS = 20_000
-ROWS_PER_TERM = 400
-# How far the winner is taken on a subsample, before the full data takes over.
-SAMPLE_ATOL, SAMPLE_ITERATIONS = 1e-3, 100
 MAX_RESTARTS = 100_000
+# A template takes its scale from this many stretches, of so many rows.
+TYPICAL_STRETCHES, TYPICAL_LENGTH = 50, 40
 
 
-def _numbers(table: Table | None, num_rows: int) -> Array:
-    """The table as floats, with a code for each value that is not a number."""
-    if table is None:
-        return np.empty((num_rows, 0))
-    rows = table.joined().reshape(num_rows, -1)
-    if rows.dtype.kind in "biuf":
-        return rows.astype(np.float64)
-    codes = np.unique(rows.astype(str), return_inverse=True)[1]
-    return codes.reshape(rows.shape).astype(np.float64)
+class Choices(NamedTuple):
+    """The arguments of `fit` that steer the search."""
+
+    restarts: Any = "auto"
+    seed: Seed = 0
+    order_by: Any = "mean"
 
 
-def _features(
-    model: AbstractHMM, sample: Sequences, has_guess: bool, restarts: int | None, seed: Seed
-) -> _core.Features:
-    obs = _numbers(sample.obs, sample.num_rows)
-    controls = _numbers(sample.controls, sample.num_rows)
-    blocks, is_discrete = [obs], [bool(np.unique(column[:2000]).size <= 20) for column in obs.T]
-    if (native := model._native_emissions) is not None and (families := native._families()):
-        columns = np.split(obs, np.cumsum([family.num_outputs for family in families])[:-1], axis=1)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            blocks = [
-                f._features(own) if isinstance(f, GLMEmissions) else own
-                for f, own in zip(families, columns, strict=True)
-            ]
-        is_discrete = [
-            f._is_discrete for f, block in zip(families, blocks, strict=True) for _ in block.T
-        ]
-        read = {column for f in families for column in f._control_positions(sample.shape)}
-        controls = controls[:, sorted(read)]
-    outputs = np.concatenate(blocks, axis=1)
-    history = sample.history if outputs.shape == obs.shape else None
-    rows = Sequences(sample.layout, Table("obs", [outputs]), Table("controls", [controls]), history)
-    known = np.empty(0, np.int64) if sample.known is None else sample.known
-    data, lags, core_seed = rows.core(), model._emission_lags, _checks.core_seed(seed)
-    return _core.Features(data, lags, is_discrete, known, has_guess, restarts, core_seed)
+def _typical_rows(source: Sequences | Cluster) -> Array:
+    rows = source
+    if isinstance(rows, Cluster) or rows.num_rows > 2 * TYPICAL_STRETCHES * TYPICAL_LENGTH:
+        step = max(source.num_rows // TYPICAL_STRETCHES, TYPICAL_LENGTH)
+        starts = np.arange(0, source.num_rows, step)
+        rows = stretches(source, np.c_[starts, starts + TYPICAL_LENGTH], False, 0)
+    assert rows.obs is not None
+    obs = np.concatenate(rows.obs.for_core(), dtype=np.float64)
+    obs[:, np.isnan(obs).all(0)] = 1.0
+    return np.where(np.isinf(obs), np.nan, obs)
 
 
-def _level_sums(sequences: Sequences, model: AbstractHMM) -> Array:
+def _allowed(model: AbstractHMM) -> Array | None:
+    """If the chain has structural zeros, the transitions that it allows, and then the starts."""
+    if not isinstance(model, HMM):
+        return None
+    allowed, trans = np.ones((model.num_states + 1, model.num_states), dtype=bool), model._trans
+    if isinstance(trans, Probabilities):
+        allowed[:-1] = trans.dense(trans.values) > 0
+    elif isinstance(trans, LogitTransitions):
+        allowed[:-1] = trans.biases > -np.inf
+    if isinstance(model._init, Probabilities):
+        allowed[-1] = model._init.values > 0
+    return None if allowed.all() else allowed
+
+
+def _level_sums(sequences: Sequences, model: AbstractHMM, centre: float) -> Array:
     bound = model._bind(sequences)
-    return np.array(bound.core.level_sums(bound.data))
+    return np.array(bound.core.level_sums(bound.data, centre))
 
 
-def _ascending(model: AbstractHMM, source: Sequences | Cluster) -> Array:
-    weights, sums = np.sum(source.map(_level_sums, model), axis=0).T
-    means = np.divide(sums, weights, out=np.full_like(sums, np.inf), where=weights > 0)
-    return np.argsort(means, kind="stable")
+def _ascending(model: Any, source: Sequences | Cluster, order_by: str, centre: float) -> Array:
+    """The states by the first output's mean or variance. Unused ones come last."""
+    covariances = getattr(model.emissions._families()[0], "covariances", None)
+    if order_by == "variance" and covariances is not None:
+        return np.argsort(covariances.reshape(model.num_states, -1)[:, 0], kind="stable")
+    weights, sums, squares = np.sum(source.map(_level_sums, model, centre), axis=0).T
+    with np.errstate(all="ignore"):
+        means = sums / weights
+        keys = means if order_by == "mean" else squares / weights - means**2
+    return np.argsort(keys, kind="stable")
 
 
 def search_and_fit(
     model: AbstractHMM | Description,
     source: Sequences | Cluster,
     settings: Settings,
-    restarts: Any,
-    seed: Seed,
+    choices: Choices,
     whole: Sequences | Cluster | None = None,
+    neighbour: HMM | None = None,
 ) -> FitResult:
-    """`whole` is the data that `source` was cut from. It says only which categories exist."""
-    num_starts = None
-    if not (isinstance(restarts, str) and restarts == "auto"):
-        num_starts = max(_checks.whole_number(restarts, "restarts", 0, MAX_RESTARTS), 1)
-    shape = source.shape
-    size = (
-        _checks.whole_number(model.num_states, "num_states", 1)
-        if model.num_states is not None
-        else 1
-    )
-    num_terms = 1 + (shape.num_outputs or 0) * (1 + model.num_lags) + (shape.num_controls or 0)
-    share = max(SEARCH_ROWS, ROWS_PER_TERM * size * num_terms) / source.num_rows
-    sample = source.subsample(share if share < 0.7 else 1, model.num_lags)
+    """Search, and run EM from the winner.
 
-    has_guess = isinstance(model, AbstractHMM)
+    Args:
+        whole: The data that `source` was cut from. It says only which categories exist.
+        neighbour: A fit to `source` with another number of states, to grow from.
+    """
+    _checks.one_of(choices.order_by, "order_by", ["mean", "variance"])
+    restarts = None
+    if not (isinstance(choices.restarts, str) and choices.restarts == "auto"):
+        restarts = max(_checks.whole_number(choices.restarts, "restarts", 0, MAX_RESTARTS), 1)
+    has_guess, centre = isinstance(model, AbstractHMM), 0.0
     if isinstance(model, Description):
-        assert sample.obs is not None
-        rows = np.concatenate(sample.obs.for_core(), dtype=np.float64)
-        rows[:, np.isnan(rows).all(0)] = 1.0
-        model = build_template(
-            model, source, whole or source, np.where(np.isinf(rows), np.nan, rows)
-        )
+        typical = _typical_rows(source)
+        model = build_template(model, source, whole or source, typical)
+        centre = float(np.nan_to_num(np.fmin.reduce(typical[:, 0])))
     # This also finds any bad value, while rows still have the numbers that the user knows.
     require_evidence(sum(count for _, count, _ in source.map(score, model)))
 
-    search = _features(model, sample, has_guess, num_starts, seed)
-    if sample is source:
-        outcome = iterate(model, source, settings, search)
-    else:
-        search_only = Settings(SAMPLE_ATOL, SAMPLE_ITERATIONS, True, None, settings.progress)
-        start = iterate(model, sample, search_only, search).model
-        if isinstance(start, HMM):
-            start = start._revived(model, 1 / sample.num_rows)
-        outcome = iterate(start, source, settings)
-    if has_guess or getattr(source, "known", None) is not None:
+    allowed = _allowed(model)
+    search = _core.Search(
+        Corpus(model, source),
+        model.num_states if isinstance(source, Cluster) else model._count_states(source),
+        allowed,
+        has_guess,
+        None if neighbour is None else neighbour._compile(source.shape),
+        restarts,
+        _checks.core_seed(choices.seed),
+    )
+    outcome = iterate(model, source, settings, search)
+    if has_guess or allowed is not None or getattr(source, "known", None) is not None:
         return conclude(outcome, model, source, settings)
-    result = conclude(outcome, model, source, settings, _ascending(outcome.model, source))
+    order = _ascending(outcome.model, source, choices.order_by, centre)
+    result = conclude(outcome, model, source, settings, order)
     trans = result.model.trans
     if (
         isinstance(trans, LogitTransitions)

@@ -20,7 +20,7 @@ from .em import with_known_states
 from .fit import fit_settings
 from .reading import read_fit_data, refuse_empty_columns
 from .result import FitResult
-from .search import search_and_fit
+from .search import Choices, search_and_fit
 from .template import MAX_STATES, Description
 
 if TYPE_CHECKING:
@@ -155,7 +155,11 @@ def select(
             warnings.simplefilter("always")
             description = _candidate(widest, size, count)
             fit = search_and_fit(
-                description, training, fit_settings(training, **options), restarts, seed, source
+                description,
+                training,
+                fit_settings(training, **options),
+                Choices(restarts, seed),
+                source,
             )
         names = ("log_likelihood", "num_observations", "num_parameters", "aic", "bic")
         row = {

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from .._checks import Array
 from .._data.schema import Schema
 from .._parts.constraints import Checked
@@ -83,12 +81,3 @@ class Assembly(Frozen, AbstractHMM):
                 f"emissions.{name}": array for name, array in self._emissions._paths(shown).items()
             }
         return paths
-
-    def _revived(self, template: Any, share: float) -> Self:
-        """Mixed with a little of the template's chain, for moves that a subsample never showed."""
-        mixed = {}
-        for name, own in (("_init", self._init), ("_trans", self._trans)):
-            if isinstance(own, Probabilities):
-                blend = own.values + share * (getattr(template, name).values - own.values)
-                mixed[name] = own._replace(values=np.where(own.fixed, own.values, blend))
-        return self._replace(**mixed)

@@ -20,7 +20,7 @@ pub struct FilterSinks<'a> {
 
 /// The results for the segments of one frame.
 ///
-/// `frame` and `write_last_filtered` serve any recursion, and `write_filter` needs
+/// `frame` and `write_last_filtered` serve any recursion, and `filtered` and `write_filter` need
 /// `Recursion::Filter`. The rest need `Recursion::Smooth`.
 ///
 /// What is written out for each row is in model states. What fitting and resuming read is in chain
@@ -108,6 +108,15 @@ impl<'a> Posterior<'a> {
             });
             sink.scatter(self.frame(), steps.start, &rows);
         }
+    }
+
+    /// For each of `steps`: a row of the model states' filtered probabilities, and the log density
+    /// given the rows before.
+    pub fn filtered(&self, steps: Range<usize>) -> [Scratch<Lanes>; 2] {
+        let mut rows = scratch(self.chain.num_states() * steps.len());
+        let mut densities = scratch(steps.len());
+        self.trellis.read_filter(self.chain.matrix(), steps, &mut rows, &mut [], &mut densities);
+        [self.chain.state_map().map(|map| map.collapse(&rows)).unwrap_or(rows), densities]
     }
 
     pub fn write_filter(&self, sinks: FilterSinks) {

@@ -1,4 +1,4 @@
-//! Expectation-maximisation, plain or with SQUAREM's leaps.
+//! Expectation-maximisation, plain or with SQUAREM's extrapolation.
 
 use super::{Evaluation, Problem};
 use crate::error::{Error, Result};
@@ -6,6 +6,9 @@ use crate::parallel;
 
 /// A fall of the objective by less than this share is rounding.
 const ROUNDING: f64 = 1e-13;
+/// A step that loses less than this share, and that no halving mends, began at a maximum. Sums over
+/// data with a large offset are that noisy.
+const NOISE: f64 = 1e-9;
 const MAX_HALVINGS: usize = 8;
 
 #[derive(Clone, Copy)]
@@ -19,18 +22,29 @@ pub struct Settings {
     pub resumable: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Climbing,
+    /// At a maximum, to within the tolerance.
+    Converged,
+    /// The M-step points downhill, however much it is shortened.
+    Stalled,
+}
+
 pub struct Run<P: Problem> {
     pub model: P::Model,
     pub log_likelihood: f64,
     /// The objective of each model so far.
     pub evolution: Vec<f64>,
-    pub converged: bool,
+    pub status: Status,
     /// Of `model` or, at the end of a run that is not resumable, of the one before.
     pub statistics: P::Statistics,
     /// The model from which one plain step led to `model`.
     previous: Option<P::Model>,
-    /// The longest leap to try.
+    /// The longest extrapolation to try.
     reach: f64,
+    /// What the latest step lost before it was halved, beyond noise.
+    setback: f64,
 }
 
 type Step<P> = (<P as Problem>::Model, Evaluation<<P as Problem>::Statistics>);
@@ -54,10 +68,11 @@ impl<P: Problem> Run<P> {
             model,
             log_likelihood: evaluation.log_likelihood,
             evolution: vec![objective_of(&evaluation)],
-            converged: false,
+            status: Status::Climbing,
             statistics: evaluation.statistics.expect("they were wanted"),
             previous: None,
             reach: 4.0,
+            setback: 0.0,
         })
     }
 
@@ -72,14 +87,19 @@ impl<P: Problem> Run<P> {
         settings: Settings,
         observe: &mut dyn FnMut(&Self) -> Result<()>,
     ) -> Result<()> {
-        self.converged = self.has_settled(settings);
-        while !self.converged && self.evolution.len() <= settings.max_iterations {
+        if self.status != Status::Stalled {
+            self.status = self.judge(settings, true);
+        }
+        while self.status == Status::Climbing && self.evolution.len() <= settings.max_iterations {
             parallel::checkpoint()?;
             let wanted = settings.resumable || self.evolution.len() < settings.max_iterations;
             let next = problem.maximize(&self.model, &self.statistics)?;
-            let leap = if settings.accelerate { self.leap(problem, &next, wanted)? } else { None };
-            let is_plain = leap.is_none();
-            let step = if is_plain { self.uphill(problem, next, wanted)? } else { leap };
+            self.setback = 0.0;
+            let beyond =
+                if settings.accelerate { self.extrapolated(problem, &next, wanted)? } else { None };
+            let is_plain = beyond.is_none();
+            let step = if is_plain { self.uphill(problem, next, wanted)? } else { beyond };
+            let has_moved = step.is_some();
             match step {
                 Some((model, evaluation)) => {
                     let before = std::mem::replace(&mut self.model, model);
@@ -93,24 +113,33 @@ impl<P: Problem> Run<P> {
                 }
                 None => self.evolution.push(self.objective()),
             }
-            self.converged = self.has_settled(settings);
+            self.status = self.judge(settings, has_moved);
             observe(self)?;
         }
         Ok(())
     }
 
-    /// A small plain step may precede a long leap, so acceleration waits for two small gains.
-    fn has_settled(&self, settings: Settings) -> bool {
+    fn judge(&self, settings: Settings, has_moved: bool) -> Status {
+        let Some(tolerance) = settings.tolerance else { return Status::Climbing };
+        // A gain that is small only because the step had to be cut says nothing of a maximum.
+        if self.setback > tolerance {
+            return if has_moved { Status::Climbing } else { Status::Stalled };
+        }
+        // A small plain step may precede a long extrapolation, so acceleration waits for two.
         let needed = 1 + usize::from(settings.accelerate);
         let gains =
             self.evolution.windows(2).rev().take(needed).map(|pair| (pair[1] - pair[0]).abs());
-        settings
-            .tolerance
-            .is_some_and(|tolerance| gains.filter(|&gain| gain < tolerance).count() == needed)
+        let has_settled = gains.filter(|&gain| gain < tolerance).count() == needed;
+        if has_settled { Status::Converged } else { Status::Climbing }
     }
 
-    /// Leaps, and takes one plain step from there. None if that is no gain.
-    fn leap(&mut self, problem: &P, next: &P::Model, wanted: bool) -> Result<Option<Step<P>>> {
+    /// Extrapolates, and takes one plain step from there. None if that is no gain.
+    fn extrapolated(
+        &mut self,
+        problem: &P,
+        next: &P::Model,
+        wanted: bool,
+    ) -> Result<Option<Step<P>>> {
         let path = self.previous.as_ref().map(|previous| [previous, &self.model, next]);
         let Some((beyond, length)) = path.and_then(|path| problem.extrapolate(path, self.reach))
         else {
@@ -130,8 +159,8 @@ impl<P: Problem> Run<P> {
     }
 
     /// Halves a step until it is no loss. None if the model had better stay as it is.
-    fn uphill(&self, problem: &P, mut next: P::Model, wanted: bool) -> Result<Option<Step<P>>> {
-        for _ in 0..MAX_HALVINGS {
+    fn uphill(&mut self, problem: &P, mut next: P::Model, wanted: bool) -> Result<Option<Step<P>>> {
+        for halvings in 0..MAX_HALVINGS {
             let evaluation = problem.evaluate(&next, wanted)?;
             let gain = objective_of(&evaluation) - self.objective();
             if gain >= -ROUNDING * self.objective().abs() {
@@ -140,6 +169,9 @@ impl<P: Problem> Run<P> {
             match problem.halfway(&self.model, &next) {
                 Some(shorter) => next = shorter,
                 None => return Ok(Some((next, evaluation))),
+            }
+            if halvings == 0 && (gain.is_nan() || -gain > NOISE * (1.0 + self.objective().abs())) {
+                self.setback = if gain.is_nan() { f64::INFINITY } else { -gain };
             }
         }
         Ok(None)

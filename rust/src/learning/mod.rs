@@ -1,17 +1,12 @@
 //! The one EM driver, and the search for good starts. Both see a model only through `Problem`.
 
 mod em;
-mod features;
-mod kmeans;
 mod native;
-mod regroup;
-mod search;
+pub mod search;
 
-pub use em::{Run, Settings};
-pub use features::Features;
+pub use em::{Run, Settings, Status};
 pub use native::{Engine, Native};
 use ndarray::ArrayView2;
-pub use search::search;
 
 use crate::error::Result;
 
@@ -30,7 +25,13 @@ pub trait Problem: Sync {
     fn evaluate(&self, model: &Self::Model, wanted: bool) -> Result<Evaluation<Self::Statistics>>;
     fn maximize(&self, model: &Self::Model, statistics: &Self::Statistics) -> Result<Self::Model>;
 
-    /// A leap beyond three successive iterates, and its length, if such models can be mixed.
+    /// With its probabilities and rates raised to the problem's floor, if that has one. What
+    /// `maximize` returns is so already.
+    fn floored(&self, model: Self::Model) -> Result<Self::Model> {
+        Ok(model)
+    }
+
+    /// An extrapolation beyond three successive iterates, and its length, if such models can be mixed.
     fn extrapolate(&self, _path: [&Self::Model; 3], _reach: f64) -> Option<(Self::Model, f64)> {
         None
     }
@@ -45,11 +46,20 @@ pub trait Searchable: Problem {
     /// Whether starts may run on several threads at once.
     const PARALLEL: bool;
 
-    fn num_states(&self) -> usize;
     /// How much lower the log density of every state but the labelled one should be.
     fn label_penalty(&self) -> f64;
     /// A model fitted as though the rows had these log densities.
-    fn start_from(&self, log_densities: ArrayView2<f64>) -> Result<Self::Model>;
-    fn decode(&self, model: &Self::Model) -> Result<Vec<i64>>;
-    fn num_collapsed(&self, model: &Self::Model, statistics: &Self::Statistics) -> Result<usize>;
+    fn start_from(&self, log_densities: ArrayView2<f32>) -> Result<Self::Model>;
+    /// `count` paths drawn from the posterior, end to end.
+    fn draw_paths(&self, model: &Self::Model, seed: u64, count: usize) -> Result<Vec<i64>>;
+    fn flaws(&self, model: &Self::Model, statistics: &Self::Statistics) -> Result<Flaws>;
+}
+
+/// The states that make an optimum spurious.
+#[derive(Clone, Debug, Default)]
+pub struct Flaws {
+    /// Their likelihood grows without bound.
+    pub collapsed: Vec<usize>,
+    /// The slopes of the transitions out of them grow without bound.
+    pub diverging: Vec<usize>,
 }

@@ -2,8 +2,8 @@
 
 use ndarray::ArrayView2;
 
-use super::{Evaluation, Problem, Searchable};
-use crate::data::{Data, OutputScales, Source};
+use super::{Evaluation, Flaws, Problem, Searchable};
+use crate::data::{Block, Data, OutputScales, Source, Table};
 use crate::error::Result;
 use crate::inference::Chain;
 use crate::model::{Model, Statistics};
@@ -29,6 +29,8 @@ pub struct Native<'a, E> {
     /// Starts have this model's structure and constraints.
     pub template: &'a Model,
     pub scales: OutputScales,
+    /// The floor for probabilities and rates, if there is one.
+    pub least: Option<f64>,
 }
 
 impl<E: Engine> Problem for Native<'_, E> {
@@ -44,7 +46,11 @@ impl<E: Engine> Problem for Native<'_, E> {
     }
 
     fn maximize(&self, model: &Model, statistics: &Statistics) -> Result<Model> {
-        model.maximize(statistics, &self.scales)
+        self.floored(model.maximize(statistics, &self.scales)?)
+    }
+
+    fn floored(&self, model: Model) -> Result<Model> {
+        if let Some(least) = self.least { model.floored(least) } else { Ok(model) }
     }
 
     fn extrapolate(&self, path: [&Model; 3], reach: f64) -> Option<(Model, f64)> {
@@ -59,19 +65,16 @@ impl<E: Engine> Problem for Native<'_, E> {
 impl Searchable for Native<'_, Data<'_>> {
     const PARALLEL: bool = true;
 
-    fn num_states(&self) -> usize {
-        self.template.num_states()
-    }
-
     /// Hard labels would give a discrete output probabilities of zero, which EM cannot leave.
     /// Soft ones would let a far outlier into every continuous state.
     fn label_penalty(&self) -> f64 {
         let is_discrete = self.template.parts.iter().any(|part| part.support().is_discrete());
-        if is_discrete { 1.5 + (self.num_states() as f64).ln() } else { 200.0 }
+        if is_discrete { 1.5 + (self.template.num_states() as f64).ln() } else { 200.0 }
     }
 
-    fn start_from(&self, log_densities: ArrayView2<f64>) -> Result<Model> {
-        let data = self.engine.clone().with(Source::Densities, log_densities.into());
+    fn start_from(&self, log_densities: ArrayView2<f32>) -> Result<Model> {
+        let table = Table::new([Block::F32(log_densities.into())]);
+        let data = self.engine.clone().with(Source::Densities, table);
         let template = self.template;
         let takes_newton_steps = template.chain.logit().is_some()
             || template.parts.iter().any(|part| part.takes_newton_steps());
@@ -84,13 +87,17 @@ impl Searchable for Native<'_, Data<'_>> {
         Ok(model)
     }
 
-    fn decode(&self, model: &Model) -> Result<Vec<i64>> {
-        let mut states = vec![0; self.engine.num_rows()];
-        model.paths(self.engine, None, &mut states, None)?;
+    fn draw_paths(&self, model: &Model, seed: u64, count: usize) -> Result<Vec<i64>> {
+        let mut states = vec![0; count * self.engine.num_rows()];
+        model.paths(self.engine, Some(seed), &mut states, None)?;
         Ok(states)
     }
 
-    fn num_collapsed(&self, model: &Model, statistics: &Statistics) -> Result<usize> {
-        Ok(model.health(statistics, &self.scales).iter().filter(|state| state.collapsed).count())
+    fn flaws(&self, model: &Model, statistics: &Statistics) -> Result<Flaws> {
+        let health = model.health(statistics, &self.scales);
+        Ok(Flaws {
+            collapsed: (0..health.len()).filter(|&state| health[state].collapsed).collect(),
+            diverging: model.diverging_origins(self.engine)?,
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! The level of the first output in each state, by which fitted states are put in order.
+//! The level and spread of the first output in each state, by which fitted states are put in order.
 
 use super::Model;
 use crate::data::{Data, Source};
@@ -7,38 +7,43 @@ use crate::inference::{Chain, Pass, Posterior, Recursion, run};
 use crate::linalg::add_to;
 use crate::simd::*;
 
-struct Levels(usize);
+struct Levels {
+    num_states: usize,
+    centre: f64,
+}
 
 impl Pass for Levels {
-    type Sum = Vec<[f64; 2]>;
+    type Sum = Vec<[f64; 3]>;
 
     fn recursion(&self) -> Recursion<'_> {
         Recursion::Smooth
     }
 
     fn zero(&self) -> Self::Sum {
-        vec![[0.0; 2]; self.0]
+        vec![[0.0; 3]; self.num_states]
     }
 
     fn visit(&self, posterior: &Posterior, sum: &mut Self::Sum) -> Result<()> {
         let frame = posterior.frame();
         let missing = &frame.missing[frame.offset(Source::Obs, 0)..];
-        let mut sums = zeroed::<[Lanes; 2]>(self.0);
+        let mut sums = zeroed::<[Lanes; 3]>(self.num_states);
         vectorized!(|s| {
-            let rows = posterior.smoothed().values.chunks_exact(self.0).zip(frame.column(
+            let rows = posterior.smoothed().values.chunks_exact(self.num_states).zip(frame.column(
                 Source::Obs,
                 0,
                 0..frame.len,
             ));
             for ((row, value), &missing) in rows.zip(missing) {
-                for ([total, weighted], weight) in sums.iter_mut().zip(row) {
+                let gap = value.load(s) - self.centre;
+                for ([total, weighted, squares], weight) in sums.iter_mut().zip(row) {
                     let weight = only(mask(s, !missing), weight.load(s));
                     total.add(weight);
-                    weighted.add(weight * value.load(s));
+                    weighted.add(weight * gap);
+                    squares.add(weight * gap * gap);
                 }
             }
         });
-        self.merge(sum, sums.iter().map(|pair| pair.map(|lanes| lanes.sum())).collect());
+        self.merge(sum, sums.iter().map(|powers| powers.map(|lanes| lanes.sum())).collect());
         Ok(())
     }
 
@@ -48,8 +53,8 @@ impl Pass for Levels {
 }
 
 impl Model {
-    /// For each state, the posterior weight of the first output and its weighted sum.
-    pub fn level_sums(&self, data: &Data) -> Result<Vec<[f64; 2]>> {
-        Ok(run(self, data, &Levels(self.num_states()), None)?.1)
+    /// For each state, the weighted sums of the powers 0, 1 and 2 of the first output less `centre`.
+    pub fn level_sums(&self, data: &Data, centre: f64) -> Result<Vec<[f64; 3]>> {
+        Ok(run(self, data, &Levels { num_states: self.num_states(), centre }, None)?.1)
     }
 }

@@ -13,6 +13,7 @@ mod sample;
 mod smooth;
 mod statistics;
 mod step;
+mod surprise;
 
 use std::ops::Range;
 
@@ -23,6 +24,7 @@ pub use online::OnlineFilter;
 pub use predictive::normal_score;
 pub use smooth::{Collect, SmoothOutputs};
 pub use statistics::Statistics;
+pub use surprise::Surprise;
 
 use crate::data::{CostlyGap, Data, Frame, Support, costly_gap};
 use crate::emissions::Part;

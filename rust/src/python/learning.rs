@@ -1,72 +1,60 @@
-//! The EM driver and the search, for each place where a model and its data can live.
+//! The EM driver, for each place where a model and its data can live.
 
-use numpy::PyReadonlyArrayDyn;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
 use pyo3::prelude::*;
 
 use super::data::Data;
 use super::hooks::{HookedProblem, RemoteEngine, Shared};
 use super::model::Model;
-use super::parts::flat;
-use super::statistics::Statistics;
+use super::search::{Sampled, Search};
 use crate::data::OutputScales;
 use crate::error::Result;
-use crate::learning::{self, Engine, Native, Problem, Run, Searchable, Settings};
+use crate::learning::search::{Stage, summarize};
+use crate::learning::{Native, Run, Settings, Status};
 
-/// The model, its statistics, its log-likelihood, the evolution, and whether it converged.
-type Outcome = (Py<PyAny>, Py<PyAny>, f64, Vec<f64>, bool);
+const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 
-/// A problem whose models and statistics can be handed to Python.
-trait Exported: Problem {
-    fn model(&self, py: Python<'_>, model: &Self::Model) -> PyResult<Py<PyAny>>;
-    fn statistics(&self, py: Python<'_>, statistics: Self::Statistics) -> PyResult<Py<PyAny>>;
+/// How a fit ended.
+#[pyclass(frozen, get_all, module = "rhmm._core")]
+pub struct Fitted {
+    model: Py<PyAny>,
+    /// Of the last E-step.
+    statistics: Py<PyAny>,
+    log_likelihood: f64,
+    evolution: Vec<f64>,
+    converged: bool,
+    stalled: bool,
+    /// The objective of each maximum that the search met, and how often.
+    optima: Vec<(f64, usize)>,
+    /// The states whose transition slopes diverge.
+    diverging: Vec<usize>,
 }
 
-impl<E: Engine> Exported for Native<'_, E> {
-    fn model(&self, py: Python<'_>, model: &Self::Model) -> PyResult<Py<PyAny>> {
-        Ok(Py::new(py, Model(model.clone()))?.into_any())
-    }
-
-    fn statistics(&self, py: Python<'_>, inner: Self::Statistics) -> PyResult<Py<PyAny>> {
-        Ok(Py::new(py, Statistics { inner, scales: self.scales.clone() })?.into_any())
-    }
+/// Tells a Python function of the stage, the step and the best objective, a few times a second.
+struct Reporter<'a> {
+    progress: Option<&'a Py<PyAny>>,
+    latest: Instant,
+    steps: usize,
+    /// On a sample, and on all the rows.
+    best: [Option<f64>; 2],
 }
 
-impl Exported for HookedProblem {
-    fn model(&self, py: Python<'_>, model: &Shared) -> PyResult<Py<PyAny>> {
-        Ok(model.clone_ref(py))
+impl Reporter<'_> {
+    fn tell(&mut self, stage: &str, step: usize, objective: Option<f64>) -> Result<()> {
+        if let Some(progress) = self.progress.filter(|_| self.latest.elapsed() >= REPORT_INTERVAL) {
+            self.latest = Instant::now();
+            Python::attach(|py| progress.call1(py, (stage, step, objective)).map(drop))?;
+        }
+        Ok(())
     }
 
-    fn statistics(&self, _py: Python<'_>, statistics: Py<PyAny>) -> PyResult<Py<PyAny>> {
-        Ok(statistics)
-    }
-}
-
-/// What a search works from, and how many starts it tries.
-#[pyclass(frozen, module = "rhmm._core")]
-pub struct Features {
-    inner: learning::Features,
-    known: Vec<i64>,
-    include_guess: bool,
-    num_starts: Option<usize>,
-    seed: u64,
-}
-
-#[pymethods]
-impl Features {
-    #[new]
-    fn new(
-        data: &Bound<'_, Data>,
-        num_lags: usize,
-        is_discrete: Vec<bool>,
-        known: PyReadonlyArrayDyn<i64>,
-        include_guess: bool,
-        num_starts: Option<usize>,
-        seed: u64,
-    ) -> PyResult<Self> {
-        let inner = data
-            .get()
-            .run(data.py(), |data| Ok(learning::Features::new(data, num_lags, &is_discrete)))?;
-        Ok(Self { inner, known: flat(&known), include_guess, num_starts, seed })
+    fn tell_of_search(&mut self, stage: Stage, objective: Option<f64>) -> Result<()> {
+        let best = &mut self.best[usize::from(stage == Stage::AllRows)];
+        *best = objective.into_iter().chain(*best).reduce(f64::max);
+        self.steps += 1;
+        self.tell(stage.name(), self.steps, self.best[1].or(self.best[0]))
     }
 }
 
@@ -76,66 +64,49 @@ pub struct Fitting {
     settings: Settings,
     /// Gets the iteration, the model and the objective.
     callback: Option<Py<PyAny>>,
-    /// Gets the stage, the iteration and the objective, a few times a second.
     progress: Option<Py<PyAny>>,
+    /// Finds where to start. Without it, EM is plain and starts from the guess.
+    search: Option<Py<Search>>,
 }
 
 impl Fitting {
-    fn drive<P: Exported>(&self, problem: &P, mut run: Run<P>) -> Result<Outcome> {
-        let mut report = self.reporter();
+    fn least_probability(&self) -> Option<f64> {
+        self.search.as_ref().map(|search| search.get().least_probability())
+    }
+
+    fn drive<P: Sampled>(&self, problem: &P, guess: &P::Model) -> Result<Fitted> {
+        let progress = self.progress.as_ref();
+        let reporter = Reporter { progress, latest: Instant::now(), steps: 0, best: [None; 2] };
+        let reporter = Mutex::new(reporter);
+        let lock = || reporter.lock().unwrap_or_else(PoisonError::into_inner);
+        let guess = problem.floored(guess.clone())?;
+        let report = |stage, objective| lock().tell_of_search(stage, objective);
+        let found = self.search.as_ref().map(|search| search.get().run(problem, &guess, &report));
+        let optima = found.transpose()?.unwrap_or_default();
+
+        let mut run = Run::new(problem, optima.first().map_or(guess, |best| best.model.clone()))?;
         run.advance(problem, self.settings, &mut |run| {
             let iteration = run.evolution.len() - 1;
             if let Some(callback) = &self.callback {
                 Python::attach(|py| {
-                    callback
-                        .call1(py, (iteration, problem.model(py, &run.model)?, run.objective()))
-                        .map(drop)
+                    let model = problem.model(py, &run.model)?;
+                    callback.call1(py, (iteration, model, run.objective())).map(drop)
                 })?;
             }
-            report("EM", iteration, run.objective())
+            lock().tell("EM", iteration, Some(run.objective()))
         })?;
-        Ok(Python::attach(|py| -> PyResult<Outcome> {
-            let (model, statistics) =
-                (problem.model(py, &run.model)?, problem.statistics(py, run.statistics)?);
-            Ok((model, statistics, run.log_likelihood, run.evolution, run.converged))
+        Ok(Python::attach(|py| -> PyResult<Fitted> {
+            Ok(Fitted {
+                optima: summarize(&optima, run.objective()),
+                diverging: optima.first().map_or(Vec::new(), |best| best.flaws.diverging.clone()),
+                model: problem.model(py, &run.model)?,
+                statistics: problem.statistics(py, run.statistics)?,
+                log_likelihood: run.log_likelihood,
+                evolution: run.evolution,
+                converged: run.status == Status::Converged,
+                stalled: run.status == Status::Stalled,
+            })
         })?)
-    }
-
-    fn reporter(&self) -> impl FnMut(&str, usize, f64) -> Result<()> {
-        let mut latest = std::time::Instant::now();
-        move |stage, count, objective| {
-            if let Some(progress) =
-                self.progress.as_ref().filter(|_| latest.elapsed().as_millis() >= 100)
-            {
-                latest = std::time::Instant::now();
-                Python::attach(|py| progress.call1(py, (stage, count, objective)).map(drop))?;
-            }
-            Ok(())
-        }
-    }
-
-    fn search_and_drive<P: Exported + Searchable>(
-        &self,
-        problem: &P,
-        guess: &P::Model,
-        features: Option<&Features>,
-    ) -> Result<Outcome> {
-        let Some(Features { inner, known, include_guess, num_starts, seed }) = features else {
-            return self.drive(problem, Run::new(problem, guess.clone())?);
-        };
-        let (mut report, mut rounds) = (self.reporter(), 1..);
-        let progress = &mut |objective| report("search", rounds.next().unwrap_or(0), objective);
-        let best = learning::search(
-            problem,
-            inner,
-            include_guess.then_some(guess),
-            known,
-            *num_starts,
-            *seed,
-            progress,
-        )?;
-        // Running the winner again gives the evolution, callback and cap their usual meaning.
-        self.drive(problem, Run::new(problem, best)?)
     }
 }
 
@@ -148,25 +119,16 @@ impl Fitting {
         accelerate: bool,
         callback: Option<Py<PyAny>>,
         progress: Option<Py<PyAny>>,
+        search: Option<Py<Search>>,
     ) -> Self {
-        Self {
-            settings: Settings { tolerance, max_iterations, accelerate, resumable: false },
-            callback,
-            progress,
-        }
+        let settings = Settings { tolerance, max_iterations, accelerate, resumable: false };
+        Self { settings, callback, progress, search }
     }
 
-    fn native(
-        &self,
-        py: Python<'_>,
-        guess: &Model,
-        data: &Data,
-        features: Option<&Features>,
-    ) -> PyResult<Outcome> {
-        data.run(py, |data| {
-            let problem =
-                Native { engine: data, template: &guess.0, scales: crate::data::scales(data) };
-            self.search_and_drive(&problem, &guess.0, features)
+    fn native(&self, py: Python<'_>, guess: &Model, data: &Data) -> PyResult<Fitted> {
+        data.run(py, |engine| {
+            let (scales, least) = (crate::data::scales(engine), self.least_probability());
+            self.drive(&Native { engine, template: &guess.0, scales, least }, &guess.0)
         })
     }
 
@@ -177,26 +139,24 @@ impl Fitting {
         expect: Py<PyAny>,
         score: Py<PyAny>,
         scales: Vec<f64>,
-    ) -> PyResult<Outcome> {
+    ) -> PyResult<Fitted> {
         let problem = Native {
             engine: &RemoteEngine(expect, score),
             template: &guess.0,
             scales: OutputScales(scales),
+            least: self.least_probability(),
         };
-        Ok(py.detach(|| self.drive(&problem, Run::new(&problem, guess.0.clone())?))?)
+        Ok(py.detach(|| self.drive(&problem, &guess.0))?)
     }
 
     fn hooked(
         &self,
+        py: Python<'_>,
         guess: Py<PyAny>,
         hooks: Py<PyAny>,
         num_states: usize,
-        features: Option<&Features>,
-    ) -> PyResult<Outcome> {
-        Ok(self.search_and_drive(
-            &HookedProblem { hooks, num_states },
-            &Shared::new(guess),
-            features,
-        )?)
+    ) -> PyResult<Fitted> {
+        let problem = HookedProblem { hooks, num_states, least: self.least_probability() };
+        Ok(py.detach(|| self.drive(&problem, &Shared::new(guess)))?)
     }
 }

@@ -7,6 +7,7 @@ mod learning;
 mod model;
 mod online;
 mod parts;
+mod search;
 mod statistics;
 mod utilities;
 
@@ -19,13 +20,15 @@ mod _core {
     #[pymodule_export]
     use super::data::Data;
     #[pymodule_export]
-    use super::learning::{Features, Fitting};
+    use super::learning::{Fitted, Fitting};
     #[pymodule_export]
     use super::model::Model;
     #[pymodule_export]
     use super::online::Filter;
     #[pymodule_export]
     use super::parts::{Coefficients, Part, Transitions};
+    #[pymodule_export]
+    use super::search::{Sample, Search, density_sums, diverging_origins, floored, surprises};
     #[pymodule_export]
     use super::statistics::Statistics;
     #[pymodule_export]

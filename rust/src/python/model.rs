@@ -159,8 +159,8 @@ impl Model {
         data.run(py, |data| self.0.forecast(data, out))
     }
 
-    fn level_sums(&self, py: Python<'_>, data: &Data) -> PyResult<Vec<[f64; 2]>> {
-        data.run(py, |data| self.0.level_sums(data))
+    fn level_sums(&self, py: Python<'_>, data: &Data, centre: f64) -> PyResult<Vec<[f64; 3]>> {
+        data.run(py, |data| self.0.level_sums(data, centre))
     }
 
     fn expect_given_weights(&self, py: Python<'_>, data: &Data) -> PyResult<Statistics> {
@@ -205,6 +205,10 @@ impl Model {
     fn health(&self, statistics: &Statistics) -> Vec<(f64, bool, bool)> {
         let health = self.0.health(&statistics.inner, &statistics.scales);
         health.iter().map(|state| (state.occupancy, state.at_floor, state.collapsed)).collect()
+    }
+
+    fn dependent_outputs(&self, statistics: &Statistics) -> Vec<usize> {
+        self.0.dependent_outputs(&statistics.inner, &statistics.scales)
     }
 
     fn redundant_regressors(&self, statistics: &Statistics) -> Vec<Vec<usize>> {

@@ -1,0 +1,157 @@
+"""The data as the search asks for it: samples of its rows, and passes over all of them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._checks import Array
+from .._data.cluster import Cluster
+from .._data.sequences import Sequences, concatenate
+from .._data.tables import Table
+from .._models.abstract import AbstractHMM
+from .._parts.glm import GLMEmissions
+from .hooked import HookedProblem
+
+# Of a Python model's outputs, this many or fewer are taken to correlate.
+WIDEST_COUPLED = 16
+# An output of a Python model is taken for discrete if its first rows show so few values.
+MOST_VALUES, FIRST_ROWS = 20, 2000
+
+
+def _size(sequences: Sequences) -> tuple[int, int]:
+    return sequences.layout.first_sequence, sequences.num_rows
+
+
+def _first_rows(source: Sequences | Cluster) -> dict[int, int]:
+    """The first row of each partition, by its first sequence."""
+    firsts, sizes = zip(*source.map(_size), strict=True)
+    return dict(zip(firsts, np.cumsum([0, *sizes]).tolist(), strict=False))
+
+
+def _own_stretches(
+    sequences: Sequences, bounds: Array, first_rows: dict[int, int], widen: bool, num_lags: int
+) -> Sequences | None:
+    layout = sequences.layout
+    bounds = np.clip(bounds - first_rows[layout.first_sequence], 0, sequences.num_rows)
+    starts, ends = bounds[bounds[:, 0] < bounds[:, 1]].T
+    if not len(starts):
+        return None
+    firsts, lasts = (np.searchsorted(layout.ends, rows, "right") for rows in (starts, ends - 1))
+    touched = np.concatenate([np.arange(a, b + 1) for a, b in zip(firsts, lasts, strict=True)])
+    if widen:
+        touched = np.unique(touched)
+        return sequences.select(layout.starts[touched], layout.ends[touched], num_lags)
+    starts, ends = (np.repeat(rows, lasts - firsts + 1) for rows in (starts, ends))
+    return sequences.select(
+        np.maximum(starts, layout.starts[touched]), np.minimum(ends, layout.ends[touched]), num_lags
+    )
+
+
+def stretches(source: Sequences | Cluster, bounds: Any, widen: bool, num_lags: int) -> Sequences:
+    """A copy of the rows between each pair of bounds or, to `widen`, of the sequences they touch."""
+    found = source.map(_own_stretches, np.array(bounds), _first_rows(source), widen, num_lags)
+    parts = [part for part in found if part is not None]
+    return parts[0] if len(parts) == 1 else concatenate(parts)
+
+
+def _numbers(table: Table | None, num_rows: int) -> Array:
+    """The table as floats, with a code for each value that is not a number."""
+    if table is None:
+        return np.empty((num_rows, 0))
+    rows = table.joined().reshape(num_rows, -1)
+    if rows.dtype.kind in "biuf":
+        return rows.astype(np.float64, copy=False)
+    codes = np.unique(rows.astype(str), return_inverse=True)[1]
+    return codes.reshape(rows.shape).astype(np.float64)
+
+
+def _density_sums(sequences: Sequences, model: AbstractHMM) -> Array:
+    bound = model._bind(sequences, verify=False)
+    return np.array(_core.density_sums(bound.core, bound.data))
+
+
+def _surprises(
+    sequences: Sequences, model: AbstractHMM, sums: Any, count: int, first_rows: dict[int, int]
+) -> list[tuple[int, int, float]]:
+    bound, first = model._bind(sequences, verify=False), first_rows[sequences.layout.first_sequence]
+    found = _core.surprises(bound.core, bound.data, sums, count)
+    return [(first + start, first + end, score) for start, end, score in found]
+
+
+class Corpus:
+    """`_core.Search` reads its attributes and calls its methods."""
+
+    def __init__(self, template: Any, source: Sequences | Cluster) -> None:
+        self._template, self._source = template, source
+        native = template._native_emissions
+        self._families = [] if native is None else native._families()
+        num_outputs = source.shape.num_outputs or 0
+        self._is_coupled = 1 < num_outputs <= WIDEST_COUPLED
+        if self._families:
+            covariances = getattr(self._families[0], "covariances", None)
+            is_full = len(self._families) == 1 and np.ndim(covariances) == 3
+            self._is_coupled = is_full and num_outputs > 1
+        num_terms = 1 + num_outputs * template._emission_lags + (source.shape.num_controls or 0)
+        self.num_rows, self.num_sequences = source.num_rows, source.num_sequences
+        self.num_columns = num_terms + num_outputs
+        self.num_joint = num_terms + (num_outputs if self._is_coupled else 1)
+        self.known = _known(source)
+
+    def sample(self, bounds: list[list[int]] | None, widen: bool) -> _core.Sample:
+        """All the rows, or some stretches."""
+        template, rows = self._template, self._source
+        if bounds is not None or isinstance(rows, Cluster):
+            rows = stretches(rows, bounds or [[0, self.num_rows]], widen, template.num_lags)
+        features, is_discrete = self._features(rows)
+        variances = [getattr(family, "shared", ()) for family in self._families]
+        return _core.Sample(
+            template._bind(rows).data if template._is_native else HookedProblem(template, rows),
+            features.core(),
+            template._emission_lags,
+            is_discrete,
+            self._is_coupled and not any(is_discrete),
+            bool(variances) and all("covariances" in shared for shared in variances),
+            _known(rows),
+        )
+
+    def _features(self, rows: Sequences) -> tuple[Sequences, list[bool]]:
+        """The rows as a Gaussian regression can read them, and which of its outputs are discrete."""
+        obs, controls = (_numbers(table, rows.num_rows) for table in (rows.obs, rows.controls))
+        blocks, families = [obs], self._families
+        if families:
+            columns = np.split(obs, np.cumsum([family.num_outputs for family in families])[:-1], 1)
+            with np.errstate(invalid="ignore", divide="ignore"):
+                blocks = [
+                    family._features(own) if isinstance(family, GLMEmissions) else own
+                    for family, own in zip(families, columns, strict=True)
+                ]
+            is_discrete = [
+                family._is_discrete
+                for family, block in zip(families, blocks, strict=True)
+                for _ in range(block.shape[1])
+            ]
+            read = {column for f in families for column in f._control_positions(rows.shape)}
+            controls = controls[:, sorted(read)]
+        else:
+            is_discrete = [np.unique(column).size <= MOST_VALUES for column in obs[:FIRST_ROWS].T]
+        outputs = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
+        history = rows.history if outputs.shape == obs.shape else None
+        tables = Table("obs", [outputs]), Table("controls", [controls])
+        return Sequences(rows.layout, *tables, history), is_discrete
+
+    def surprises(self, model: Any, count: int) -> list[tuple[int, int, float]]:
+        """The stretches of each partition that `model` explains worst."""
+        source = self._source
+        if isinstance(model, _core.Model):
+            model = self._template._absorb(iter(model.parameters()))
+        sums = np.sum(source.map(_density_sums, model), axis=0).tolist()
+        found = source.map(_surprises, model, sums, count, _first_rows(source))
+        return [stretch for own in found for stretch in own]
+
+
+def _known(source: Sequences | Cluster) -> Array:
+    known = getattr(source, "known", None)
+    return np.empty(0, np.int64) if known is None else np.ascontiguousarray(known, np.int64)

@@ -1,0 +1,232 @@
+//! The best way to make two states of one. It reads only that state's rows, so proposing a split
+//! for every state costs the same however many there are.
+
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, Axis, s};
+use rand::RngExt;
+use rand_distr::StandardNormal;
+
+use super::conjugate::{Prior, Scatter};
+use super::features::Features;
+use super::stand_in::Partition;
+use crate::error::Result;
+use crate::random::Generator;
+use crate::simd::{chunks, vectorized};
+
+/// A split is found on at most this many rows, or so many for each column if that is more.
+const MOST_ROWS: usize = 6000;
+const ROWS_PER_COLUMN: usize = 100;
+/// Those are taken in pieces of this many.
+const PIECE: usize = 200;
+/// Whitened values beyond this would let single rows decide.
+const CLIP: f64 = 4.0;
+/// The most products of a residual and another column that describe a run.
+const MAX_PRODUCTS: usize = 4096;
+const POWER_ITERATIONS: usize = 8;
+/// The sweeps that improve the best first guess.
+const SWEEPS: usize = 3;
+
+pub struct Split {
+    /// What the log-likelihood of the state's rows gains.
+    pub gain: f64,
+    /// The rows of the second half.
+    pub moved: Vec<usize>,
+}
+
+/// A state with fewer rows is too small to estimate.
+pub fn fewest_rows(features: &Features) -> usize {
+    features.num_joint() + 2
+}
+
+/// None if the state with these rows is too small, or if no second state holds its own.
+pub fn split(
+    features: &Features,
+    rows: &[usize],
+    prior: &Prior,
+    generator: &mut Generator,
+) -> Result<Option<Split>> {
+    if rows.len() < 2 * fewest_rows(features) {
+        return Ok(None);
+    }
+    let stride = rows.len().div_ceil(MOST_ROWS.max(ROWS_PER_COLUMN * features.num_joint()));
+    let pieces = rows.chunks(PIECE).skip(generator.random_range(0..stride)).step_by(stride);
+    let own = features.select(&pieces.flatten().copied().collect::<Vec<_>>());
+    let whole = Scatter::new(&own, &own.usable);
+    let fit = prior.posterior(&whole)?;
+    let white = fit.whiten(own.values.view())?;
+    let unsplit = fit.log_likelihood(white.slice(s![.., own.num_terms..]))?;
+
+    let halves_of = |labels: Vec<i64>| {
+        let members = own.members(&labels, 2);
+        let smaller = usize::from(members[1].len() < members[0].len());
+        let mut scatters = vec![Scatter::new(&own, &members[smaller])];
+        scatters.insert(1 - smaller, whole.plus(-1.0, &scatters[0]));
+        (members[smaller].len() >= fewest_rows(&own)).then_some(Partition { labels, scatters })
+    };
+    let sweep = |halves: &Partition, on: &Features, generator: &mut Generator| {
+        halves.draw(&own, on, &halves.regressions(&own, prior)?, generator)
+    };
+    let mut tried = Vec::new();
+    for halves in first_guesses(&own, white, generator).into_iter().filter_map(halves_of) {
+        let (labels, log_likelihood) = sweep(&halves, &own, generator)?;
+        tried.extend(halves_of(labels).map(|halves| (halves, log_likelihood)));
+    }
+    let Some((mut halves, _)) = tried.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)) else {
+        return Ok(None);
+    };
+    let mut gain = 0.0;
+    for _ in 0..SWEEPS {
+        let (labels, log_likelihood) = sweep(&halves, &own, generator)?;
+        let Some(next) = halves_of(labels) else { return Ok(None) };
+        (halves, gain) = (next, log_likelihood - unsplit);
+    }
+    if stride > 1 {
+        gain *= rows.len() as f64 / own.num_rows() as f64;
+        halves.labels = sweep(&halves, &features.select(rows), generator)?.0;
+    }
+    let moved = rows.iter().zip(halves.labels).filter(|(_, half)| *half == 1).map(|(&row, _)| row);
+    Ok(Some(Split { gain, moved: moved.collect() }))
+}
+
+/// Halves that differ in their scores over short runs and over long ones, in their level, and in
+/// how well the state explains them.
+fn first_guesses(
+    own: &Features,
+    mut white: Array2<f64>,
+    generator: &mut Generator,
+) -> Vec<Vec<i64>> {
+    let runs_of = |len: usize| -> Vec<Range<usize>> {
+        let cut = |rows: Range<usize>| {
+            let even = rows.len().div_ceil(rows.len().div_ceil(len));
+            chunks(rows.len(), even).map(move |run| rows.start + run.start..rows.start + run.end)
+        };
+        own.sequences().flat_map(cut).collect()
+    };
+    let (short, long) =
+        (runs_of(4 << generator.random_range(0..2)), runs_of(16 << generator.random_range(0..3)));
+    let single = runs_of(1 << generator.random_range(0..2));
+    let (size, num_terms) = (own.num_outputs(), own.num_terms);
+    let misfits = run_sums(&short, 1, |row, sum| {
+        let residuals = white.slice(s![row, num_terms..]);
+        sum[0] += (residuals.dot(&residuals) / size as f64 + 1e-3).ln();
+    });
+    white.mapv_inplace(|value| value.clamp(-CLIP, CLIP));
+    let levels = run_sums(&single, size, |row, sums| {
+        sums.iter_mut().zip(white.slice(s![row, num_terms..])).for_each(|(sum, r)| *sum += r);
+    });
+    let guesses = [
+        (scores(own, &white, &short), &short),
+        (scores(own, &white, &long), &long),
+        (levels, &single),
+        (misfits, &short),
+    ];
+    let labels_of = |(sums, runs): (Array2<f64>, &Vec<Range<usize>>)| {
+        let sides = two_means(&leading_component(sums, runs, generator), runs);
+        runs.iter().zip(sides).flat_map(|(run, side)| run.clone().map(move |_| side)).collect()
+    };
+    guesses.into_iter().map(labels_of).collect()
+}
+
+#[inline(always)]
+fn run_sums(runs: &[Range<usize>], width: usize, add: impl Fn(usize, &mut [f64])) -> Array2<f64> {
+    let mut sums = vec![0.0; runs.len() * width];
+    for (run, sums) in runs.iter().zip(sums.chunks_mut(width)) {
+        for row in run.clone() {
+            add(row, sums);
+        }
+    }
+    Array2::from_shape_vec((runs.len(), width), sums).expect("whole rows")
+}
+
+/// The score of each run: where it pulls the state's coefficients and covariance.
+fn scores(own: &Features, white: &Array2<f64>, runs: &[Range<usize>]) -> Array2<f64> {
+    let (size, num_terms, width) = (own.num_outputs(), own.num_terms, white.ncols());
+    let white = white.as_slice().expect("standard layout");
+    let noise = &own.noise;
+    let has_variances = !noise.is_shared && noise.is_discrete.contains(&false);
+    let span = if has_variances && noise.is_coupled { width } else { num_terms };
+    let span = span.min(MAX_PRODUCTS / size).max(1);
+    let num_squares = if has_variances && span < width { size } else { 0 };
+    vectorized!(|_s| run_sums(
+        runs,
+        size * span + num_squares,
+        #[inline(always)]
+        |row, sums| {
+            let row = &white[row * width..][..width];
+            let (products, squares) = sums.split_at_mut(size * span);
+            for (sums, residual) in products.chunks_exact_mut(span).zip(&row[num_terms..]) {
+                // The product of two residuals is met twice, and a square has twice the variance.
+                let (of_terms, of_residuals) = sums.split_at_mut(num_terms.min(span));
+                for (sum, term) in of_terms.iter_mut().zip(row) {
+                    *sum += residual * term;
+                }
+                for (sum, other) in of_residuals.iter_mut().zip(&row[num_terms..]) {
+                    *sum += std::f64::consts::FRAC_1_SQRT_2 * residual * other;
+                }
+            }
+            for (sum, residual) in squares.iter_mut().zip(&row[num_terms..]) {
+                *sum += std::f64::consts::FRAC_1_SQRT_2 * residual * residual;
+            }
+        }
+    ))
+}
+
+/// Each run's mean along the direction in which the runs differ most.
+fn leading_component(
+    mut sums: Array2<f64>,
+    runs: &[Range<usize>],
+    generator: &mut Generator,
+) -> Array1<f64> {
+    let lens = Array1::from_iter(runs.iter().map(|run| run.len() as f64));
+    let mean = sums.sum_axis(Axis(0)) / lens.sum();
+    for (mut row, len) in sums.rows_mut().into_iter().zip(&lens) {
+        row.scaled_add(-len, &mean);
+    }
+    let width = sums.ncols();
+    let mut direction: Vec<f64> = (0..width).map(|_| generator.sample(StandardNormal)).collect();
+    let mut along = Array1::zeros(runs.len());
+    for _ in 0..if width > 1 { POWER_ITERATIONS } else { 1 } {
+        let mut next = vec![0.0; width];
+        let rows = sums.as_slice().expect("standard layout").chunks_exact(width);
+        vectorized!(|_s| for ((row, along), len) in rows.zip(&mut along).zip(&lens) {
+            *along = wide_dot(row, &direction) / len;
+            next.iter_mut().zip(row).for_each(|(sum, value)| *sum += *along * value);
+        });
+        let norm = wide_dot(&next, &next).sqrt().max(1e-300);
+        direction = next.iter().map(|value| value / norm).collect();
+    }
+    along
+}
+
+/// Sums in lanes, which a plain loop may not do.
+#[inline(always)]
+fn wide_dot(a: &[f64], b: &[f64]) -> f64 {
+    let ((wide_a, rest_a), (wide_b, rest_b)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
+    let mut sums = [0.0; 16];
+    for (a, b) in wide_a.iter().zip(wide_b) {
+        for lane in 0..16 {
+            sums[lane] += a[lane] * b[lane];
+        }
+    }
+    let wide: f64 = if wide_a.is_empty() { 0.0 } else { sums.iter().sum() };
+    wide + crate::linalg::dot(rest_a, rest_b)
+}
+
+/// The side of each run, at the threshold that leaves the least weighted variance.
+fn two_means(values: &Array1<f64>, runs: &[Range<usize>]) -> Vec<i64> {
+    let mut order: Vec<(f64, f64)> =
+        values.iter().zip(runs).map(|(&value, run)| (value, run.len() as f64)).collect();
+    order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    let total: f64 = order.iter().map(|(_, len)| len).sum();
+    let (mut count, mut sum, mut best, mut threshold) = (0.0, 0.0, 0.0, 0.0);
+    // The values have a weighted mean of zero, so the sum on one side gives that on the other.
+    for &(value, len) in &order[..order.len() - 1] {
+        (count, sum) = (count + len, sum + value * len);
+        let between = sum * sum / (count * (total - count));
+        if between > best {
+            (best, threshold) = (between, value);
+        }
+    }
+    values.iter().map(|&value| i64::from(value > threshold)).collect()
+}

@@ -1,0 +1,131 @@
+//! The Gaussian model that stands in for the real one while the number of states changes.
+//!
+//! It is fitted to labels and gives labels back, so it serves every kind of model.
+
+use std::sync::Arc;
+
+use ndarray::{Array2, Array3, s};
+use rand::RngExt;
+
+use super::conjugate::{Prior, Regression, Scatter};
+use super::features::Features;
+use crate::data::{Data, Source};
+use crate::emissions::{Covariances, Gaussian, Structure};
+use crate::error::{Error, Result};
+use crate::inference::{Matrix, Pattern};
+use crate::model::Model;
+use crate::parallel;
+use crate::random::Generator;
+use crate::regression::{Coefficients, Design, Ties};
+use crate::transitions::{Simplex, Start, StateChain, Transitions};
+
+/// With fewer values than this, threads cost more than they save.
+const WORTH_THREADS: usize = 20_000;
+
+/// A state for each row, or -1 for none, and the sums of each state's rows.
+#[derive(Clone)]
+pub struct Partition {
+    pub labels: Vec<i64>,
+    pub scatters: Vec<Scatter>,
+}
+
+/// Runs `task` for each index, on all threads if the features are large enough.
+pub fn for_each<T: Send>(
+    features: &Features,
+    count: usize,
+    task: impl Fn(usize) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    parallel::map(count, features.values.len() >= WORTH_THREADS, |index| {
+        parallel::checkpoint()?;
+        task(index)
+    })
+}
+
+impl Partition {
+    pub fn new(features: &Features, labels: Vec<i64>, count: usize) -> Result<Self> {
+        let members = features.members(&labels, count);
+        let scatters = for_each(features, count, |k| Ok(Scatter::new(features, &members[k])))?;
+        Ok(Self { labels, scatters })
+    }
+
+    pub fn num_states(&self) -> usize {
+        self.scatters.len()
+    }
+
+    pub fn regressions(&self, features: &Features, prior: &Prior) -> Result<Vec<Regression>> {
+        for_each(features, self.num_states(), |state| prior.posterior(&self.scatters[state]))
+    }
+
+    /// A path through `features` and their log-likelihood, under the stand-in of `labelled` rows.
+    ///
+    /// A row then adds to the sums of one state, not of all, and the noise shakes off poor optima.
+    pub fn draw(
+        &self,
+        labelled: &Features,
+        features: &Features,
+        regressions: &[Regression],
+        generator: &mut Generator,
+    ) -> Result<(Vec<i64>, f64)> {
+        let controls = features.values.slice(s![.., 1..features.num_terms]);
+        let mut data = Data::new(&features.ends).with(Source::Obs, features.outputs().into());
+        if controls.ncols() > 0 {
+            data = data.with(Source::Controls, controls.into());
+        }
+        let model =
+            Model::new(self.chain(labelled)?, vec![Arc::new(emissions(features, regressions)?)]);
+        let mut labels = vec![0; features.num_rows()];
+        let totals = model.paths(&data, Some(generator.random()), &mut labels, None)?;
+        Ok((labels, totals.log_likelihood))
+    }
+
+    fn chain(&self, features: &Features) -> Result<StateChain> {
+        let count = self.num_states();
+        let mut counts = transition_counts(features, &self.labels, count);
+        counts += 1.0 / count as f64;
+        counts.diag_mut().mapv_inplace(|stays| stays + 1.0);
+        for mut row in counts.rows_mut() {
+            row /= row.sum();
+        }
+        let mut values = counts.into_raw_vec_and_offset().0;
+        let init = values.split_off(count * count);
+        let fixed = |pattern: &Arc<Pattern>, len| {
+            Arc::new(Simplex::new(pattern.clone(), vec![true; len], &[]))
+        };
+        let pattern = Arc::new(Pattern::full(count));
+        let rule = fixed(&pattern, count * count);
+        let transitions = Transitions::Constant(Arc::new(Matrix::new(pattern, values)), rule);
+        let start = Start::Free(fixed(&Arc::new(Pattern::one_row(count)), count));
+        StateChain::new(start, init, transitions)
+    }
+}
+
+/// How often each label follows each other one. A last row counts the first label of each sequence.
+pub fn transition_counts(features: &Features, labels: &[i64], count: usize) -> Array2<f64> {
+    let mut counts = Array2::zeros((count + 1, count));
+    for rows in features.sequences() {
+        let mut before = count;
+        for &label in labels[rows].iter().filter(|&&label| label >= 0) {
+            counts[[before, label as usize]] += 1.0;
+            before = label as usize;
+        }
+    }
+    counts
+}
+
+fn emissions(features: &Features, regressions: &[Regression]) -> Result<Gaussian> {
+    let (size, num_terms) = (features.num_outputs(), features.num_terms);
+    let free = |len| Arc::new(Ties::free(len));
+    let design = Design { outputs: 0..size, num_lags: 0, controls: (0..num_terms - 1).collect() };
+    let mut values = Array3::zeros((regressions.len(), size, num_terms));
+    for (mut own, regression) in values.outer_iter_mut().zip(regressions) {
+        own.assign(&regression.coefficients());
+    }
+    let ties = free(values.len());
+    let coefficients = Coefficients::new(Arc::new(design), values, ties, 0.0);
+    let structure = if features.noise.is_coupled { Structure::Full } else { Structure::Diagonal };
+    let values: Vec<f64> = regressions.iter().flat_map(|own| &own.covariance).copied().collect();
+    let ties = free(values.len());
+    let covariances =
+        Covariances::new(structure, size, values, Vec::new(), ties).ok_or_else(Error::overflow)?;
+    Ok(Gaussian { coefficients, covariances, dofs: None, prior: None })
+}
