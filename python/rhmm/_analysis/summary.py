@@ -213,5 +213,7 @@ def summarize(result: Any) -> Report:
         *_parameter_sections(result, notes),
         Section("Time in each state", ["", *columns], states),
     ]
+    if result.optima and result.optima[0][1] == 1 and len(occupancy) > 1:
+        notes.append("The search met this maximum only once. More restarts may find a higher one.")
     title = f"{type(model).__name__} with {len(occupancy)} state{'s' * (len(occupancy) > 1)}"
     return Report(title, sections, notes)

@@ -51,7 +51,7 @@ def _own_stretches(
 
 
 def stretches(source: Sequences | Cluster, bounds: Any, widen: bool, num_lags: int) -> Sequences:
-    """A copy of the rows between each pair of bounds or, to `widen`, of the sequences they touch."""
+    """A copy of the rows between each pair of bounds or, to `widen`, of their sequences."""
     found = source.map(_own_stretches, np.array(bounds), _first_rows(source), widen, num_lags)
     parts = [part for part in found if part is not None]
     return parts[0] if len(parts) == 1 else concatenate(parts)
@@ -118,7 +118,7 @@ class Corpus:
         )
 
     def _features(self, rows: Sequences) -> tuple[Sequences, list[bool]]:
-        """The rows as a Gaussian regression can read them, and which of its outputs are discrete."""
+        """The rows as a Gaussian regression can read them, and which outputs are discrete."""
         obs, controls = (_numbers(table, rows.num_rows) for table in (rows.obs, rows.controls))
         blocks, families = [obs], self._families
         if families:

@@ -60,6 +60,9 @@ def fit(
     transition_columns: Any = (),
     init: Literal["auto", "stationary", "free"] = "auto",
     stickiness: float = 0.0,
+    allowed_transitions: Any = None,
+    transition_prior: float | None = None,
+    order_by: Literal["mean", "variance"] = "mean",
     guess: AbstractHMM | None = None,
     restarts: int | Literal["auto"] = "auto",
     seed: Seed = 0,
@@ -73,15 +76,12 @@ def fit(
     callback: Callback = None,
     progress: Mode = "auto",
 ) -> FitResult:
-    """Build a model, search starts made from the data, and run accelerated EM from the best.
+    """Build a model, search for its best maximum, and run accelerated EM to the top of it.
 
-    States come back in ascending order of the first output's posterior-weighted mean, unless
-    `guess` or `known_states` pins the labels. `evolution`, `callback` and `max_iterations` concern
-    the run from the winning start alone. The keywords from `max_iterations` on are those of
-    `baum_welch`.
-
-    A control that is text or a categorical is a factor, and categorical outputs may be any labels.
-    The model keeps both.
+    `guess`, `known_states` and `allowed_transitions` pin the labels of the states; otherwise
+    `order_by` numbers them. A probability or rate that reads no regressor stays at 0.001 / rows or
+    more. `evolution`, `callback` and `max_iterations` concern the last run alone, which begins
+    where the search ends. The keywords from `max_iterations` on are those of `baum_welch`.
 
     Args:
         num_states: K, up to 1,024.
@@ -101,8 +101,15 @@ def fit(
         init: `"stationary"`; `"free"`, for plain maximum likelihood; or `"auto"`, which is
             stationary for one sequence and for several adds one pseudo-sequence.
         stickiness: A pseudo-count on the diagonal of `trans`.
-        guess: Any model, in place of all the arguments above. It is also one of the starts.
-        restarts: The number of starts. `"auto"` grows with the number of states.
+        allowed_transitions: `"left_to_right"`, to start in state 0 and then stay or advance; or
+            a `(K, K)` boolean mask, under which `init="auto"` is free.
+        transition_prior: A ridge strength for the slopes on `transition_columns`.
+        order_by: `"mean"` for the first output's posterior-weighted mean, or `"variance"` for its
+            entry in `covariances` or, in other families, its posterior-weighted variance.
+        guess: Any model, in place of all the arguments above. It is also one of the starts, and
+            the fit never ends below it.
+        restarts: The number of starts. `"auto"` is 26 or fewer, down to 1 for large models, and
+            adds some while the best maximum has been met only once.
         seed: An int or a NumPy Generator.
         atol: `"auto"` is 1e-10 for each row, and at least 1e-8.
     """
@@ -119,6 +126,8 @@ def fit(
         transition_columns,
         init,
         stickiness,
+        allowed_transitions,
+        transition_prior,
     )
     model: AbstractHMM | Description = description
     if guess is not None:
@@ -129,4 +138,4 @@ def fit(
         size = _checks.whole_number(model.num_states, "num_states", 1)
         source = with_known_states(source, known_states, size)
     settings = fit_settings(source, atol, max_iterations, accelerate, callback, progress)
-    return search_and_fit(model, source, settings, Choices(restarts, seed))
+    return search_and_fit(model, source, settings, Choices(restarts, seed, order_by))

@@ -51,7 +51,7 @@ class HookedProblem:
         return states
 
     def collapsed(self, model: AbstractHMM, posterior: HookPosterior) -> list[int]:
-        """Hooks do not show their variances, but few rows of a far higher density give them away."""
+        """Hooks hide their variances, but few rows of a far higher density give them away."""
         occupancy, shape = posterior.smoothed_probs.sum(0), self._sequences.shape
         width = shape.num_outputs or 0
         needed = 2 + (shape.num_controls or 0) + width * (1 + model.num_lags)

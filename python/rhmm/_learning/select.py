@@ -118,11 +118,13 @@ def select(
     known_states: Any = None,
     restarts: Any = "auto",
     seed: _checks.Seed = 0,
+    order_by: Literal["mean", "variance"] = "mean",
     **options: Any,
 ) -> Selection:
     """Fit every pair of a number of states and a number of lags, and compare them.
 
     All candidates are fitted and scored on the same rows: those that have the most lags asked for.
+    The search for each grows its first start from the fit before it.
 
     Args:
         num_states: The numbers of states to try.
@@ -149,7 +151,9 @@ def select(
     if training is not source:
         refuse_empty_columns(widest, training)
 
-    rows, fits, caught = [], [], []
+    rows: list[dict[str, Any]] = []
+    fits: list[FitResult] = []
+    caught = []
     for size, count in ((size, count) for count in lags for size in sizes):
         with warnings.catch_warnings(record=True) as own:
             warnings.simplefilter("always")
@@ -158,8 +162,9 @@ def select(
                 description,
                 training,
                 fit_settings(training, **options),
-                Choices(restarts, seed),
+                Choices(restarts, seed, order_by),
                 source,
+                neighbour=fits[-1].model if rows and rows[-1]["num_lags"] == count else None,
             )
         names = ("log_likelihood", "num_observations", "num_parameters", "aic", "bic")
         row = {

@@ -47,6 +47,8 @@ class Description(NamedTuple):
     transition_columns: Any = ()
     init: Any = "auto"
     stickiness: Any = 0.0
+    allowed_transitions: Any = None
+    transition_prior: Any = None
 
 
 def _split_outputs(family: Any, width: int) -> list[tuple[Any, slice]]:
@@ -207,6 +209,13 @@ def require_sound(description: Description, source: Sequences | Cluster) -> None
         raise ValueError(
             "stickiness is a prior on a constant matrix, and cannot go with transition_columns"
         )
+    if description.transition_prior is not None:
+        _checks.nonnegative(description.transition_prior, "transition_prior")
+        if not column_list(description.transition_columns):
+            raise ValueError(
+                "transition_prior is a ridge on the slopes of transition_columns, and there are "
+                "none; for a constant matrix use stickiness"
+            )
     if description.num_lags and description.num_lags >= source.num_rows:
         raise ValueError(
             f"num_lags must be below the number of rows, {source.num_rows}; "
@@ -221,6 +230,38 @@ def require_sound(description: Description, source: Sequences | Cluster) -> None
         )
 
 
+def _allowed_transitions(description: Description) -> Array:
+    allowed, size = description.allowed_transitions, description.num_states
+    if allowed is None:
+        return np.ones((size, size), dtype=bool)
+    if isinstance(allowed, str):
+        _checks.one_of(allowed, "allowed_transitions", ["left_to_right"])
+        if description.init == "stationary":
+            raise ValueError(
+                "a left-to-right chain starts in state 0, so init cannot be stationary"
+            )
+        return np.eye(size, dtype=bool) | np.eye(size, k=1, dtype=bool)
+    mask = _checks.floats(allowed, "allowed_transitions")
+    _checks.require_shape(mask, "allowed_transitions", (size, size))
+    _checks.require_all((mask == 0) | (mask == 1), mask, "allowed_transitions", "True or False")
+    if not mask.any(1).all():
+        raise ValueError(
+            f"allowed_transitions must allow some transition from state {mask.any(1).argmin()}"
+        )
+    return mask.astype(bool)
+
+
+def _start(description: Description, source: Sequences | Cluster) -> tuple[Any, Array | None]:
+    """The initial distribution, and its prior."""
+    size, allowed = description.num_states, description.allowed_transitions
+    if isinstance(allowed, str):
+        return np.eye(size)[0], None
+    is_auto = description.init == "auto" and allowed is None
+    if description.init == "stationary" or (is_auto and source.num_sequences == 1):
+        return "stationary", None
+    return np.full(size, 1 / size), np.full(size, 1 + 1 / size) if is_auto else None
+
+
 def build_template(
     description: Description, source: Sequences | Cluster, whole: Sequences | Cluster, obs: Array
 ) -> HMM:
@@ -228,12 +269,14 @@ def build_template(
     require_sound(description, source)
     size, shape = description.num_states, source.shape
     emitting, driving = control_positions(description, source)
-    sticky = STAY * np.eye(size) + (1 - STAY) / size
+    allowed = _allowed_transitions(description)
+    sticky = allowed * (STAY * np.eye(size) + (1 - STAY) / size)
+    sticky /= sticky.sum(1, keepdims=True)
     parts: dict[str, Regression] = {}
     if driving:
-        parts["trans"] = LogitTransitions(
-            np.log(sticky / sticky[:, :1]), **_weights(driving, shape, size, size)
-        )
+        odds = sticky / sticky[np.arange(size), allowed.argmax(1), None]
+        logits = np.log(odds, out=np.full_like(odds, -np.inf), where=allowed)
+        parts["trans"] = LogitTransitions(logits, **_weights(driving, shape, size, size))
     split, typical = _split_outputs(description.family, obs.shape[1]), {}
     for index, (kind, columns) in enumerate(split):
         path = f"emissions.{index}" if len(split) > 1 else "emissions"
@@ -268,26 +311,24 @@ def build_template(
             if name not in fixed[path] and np.isfinite(values).all():
                 arguments[name] = np.broadcast_to(values, arguments[name].shape)
         if path == "trans" and "biases" in shared[path]:
-            arguments["biases"] = np.zeros((size, size))
+            arguments["biases"] = np.where(allowed, 0.0, -np.inf)
         takes_prior = isinstance(part, GaussianEmissions if is_wishart else Family)
+        other_prior = description.transition_prior if path == "trans" else None
         arguments.update(
             fixed=_plainest(fixed[path]),
             shared=_plainest(shared[path]),
-            prior=description.prior if takes_prior else None,
+            prior=description.prior if takes_prior else other_prior,
         )
         parts[path] = type(part)(**arguments)
 
     trans = parts.pop("trans", sticky)
     families = [part for part in parts.values() if isinstance(part, Family)]
-    is_stationary = description.init == "stationary" or (
-        description.init == "auto" and source.num_sequences == 1
-    )
-    has_init_prior = description.init == "auto" and not is_stationary
+    init, init_prior = _start(description, source)
     return HMM(
-        "stationary" if is_stationary else np.full(size, 1 / size),
+        init,
         trans,
         families[0] if len(families) == 1 else IndependentEmissions(families),
         fixed=_plainest(fixed[""]),
-        init_prior=np.full(size, 1 + 1 / size) if has_init_prior else None,
+        init_prior=init_prior,
         trans_prior=1 + description.stickiness * np.eye(size) if description.stickiness else None,
     )._with_schema(whole.schema)
