@@ -91,7 +91,7 @@ class Corpus:
         num_outputs = source.shape.num_outputs or 0
         self._is_coupled = 1 < num_outputs <= WIDEST_COUPLED
         if self._families:
-            covariances = getattr(self._families[0], "covariances", None)
+            covariances = getattr(self._families[0], "covariances", 0.0)
             is_full = len(self._families) == 1 and np.ndim(covariances) == 3
             self._is_coupled = is_full and num_outputs > 1
         num_terms = 1 + num_outputs * template._emission_lags + (source.shape.num_controls or 0)
