@@ -31,6 +31,8 @@ class Settings(NamedTuple):
     accelerate: bool
     callback: Callback
     progress: Progress
+    # Whether `atol` is left for a search to set, once the size of the model is known.
+    has_auto_atol: bool = False
 
 
 def read_settings(
@@ -81,7 +83,7 @@ def iterate(
             model = guess._absorb(iter(model.parameters()))
         return model._named(*names)
 
-    atol, max_iterations, accelerate, callback, progress = settings
+    atol, max_iterations, accelerate, callback, progress, _ = settings
 
     def relay(iteration: int, model: Any, objective: float) -> None:
         assert callback is not None

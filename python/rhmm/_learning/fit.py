@@ -8,8 +8,6 @@ import numpy as np
 
 from .. import _checks
 from .._checks import Seed
-from .._data.cluster import Cluster
-from .._data.sequences import Sequences
 from .._inference import require_model
 from .._models.abstract import AbstractHMM
 from .em import Callback, Settings, read_settings, with_known_states
@@ -21,16 +19,17 @@ from .template import Description
 
 
 def fit_settings(
-    source: Sequences | Cluster,
     atol: Any = "auto",
     max_iterations: int = 1000,
     accelerate: bool = True,
     callback: Callback = None,
     progress: Mode = "auto",
 ) -> Settings:
-    if isinstance(atol, str) and atol == "auto":
-        atol = max(1e-8, 1e-10 * source.num_rows)
-    return read_settings(atol, max_iterations, accelerate, callback, progress)
+    is_auto = isinstance(atol, str) and atol == "auto"
+    settings = read_settings(
+        None if is_auto else atol, max_iterations, accelerate, callback, progress
+    )
+    return settings._replace(has_auto_atol=is_auto)
 
 
 def _refuse_description(description: Description, guess: AbstractHMM) -> None:
@@ -111,7 +110,8 @@ def fit(
         restarts: The number of starts. `"auto"` is 26 or fewer, down to 1 for large models, and
             adds some while the best maximum has been met only once.
         seed: An int or a NumPy Generator.
-        atol: `"auto"` is 1e-10 for each row, and at least 1e-8.
+        atol: `"auto"` is 1e-10 for each row, and at least 1e-8. Beyond 100 parameters it grows in
+            proportion, which keeps each as near its optimum.
     """
     description = Description(
         num_states,
@@ -137,5 +137,5 @@ def fit(
     if known_states is not None:
         size = _checks.whole_number(model.num_states, "num_states", 1)
         source = with_known_states(source, known_states, size)
-    settings = fit_settings(source, atol, max_iterations, accelerate, callback, progress)
+    settings = fit_settings(atol, max_iterations, accelerate, callback, progress)
     return search_and_fit(model, source, settings, Choices(restarts, seed, order_by))

@@ -103,6 +103,10 @@ def search_and_fit(
     # This also finds any bad value, while rows still have the numbers that the user knows.
     require_evidence(sum(count for _, count, _ in source.map(score, model)))
 
+    if settings.has_auto_atol:
+        num_parameters = max(getattr(model, "num_parameters", None) or 0, 100)
+        settings = settings._replace(atol=max(1e-8, 1e-12 * num_parameters * source.num_rows))
+
     allowed = _allowed(model)
     search = _core.Search(
         Corpus(model, source),

@@ -161,7 +161,7 @@ def select(
             fit = search_and_fit(
                 description,
                 training,
-                fit_settings(training, **options),
+                fit_settings(**options),
                 Choices(restarts, seed, order_by),
                 source,
                 neighbour=fits[-1].model if rows and rows[-1]["num_lags"] == count else None,
