@@ -14,6 +14,7 @@ from scipy import sparse, special, stats
 FIELDS = (
     *("init", "trans", "emissions", "parts"),
     *("biases", "control_weights", "lag_weights", "covariances", "dofs", "dispersions", "shapes"),
+    "concentrations",
 )
 FIELDS_OF_KIND = {
     "AutoregressiveEmissions": ("weights", "biases", "covariances"),
@@ -25,7 +26,7 @@ class Chain(NamedTuple):
     """All that inference needs to know about a model and one sequence."""
 
     log_init: np.ndarray  # (K,)
-    log_trans: np.ndarray  # (T, K, K); row t is the move into step t
+    log_trans: np.ndarray  # (T, K, K); row t is the transition into step t
     log_obs: np.ndarray  # (T, K)
 
 
@@ -156,7 +157,7 @@ def _state_log_densities(emission, obs, controls):
 
 
 def log_densities(emissions, obs, controls=None, history=None):
-    """The (T, K) log densities, zero where a step carries no evidence."""
+    """The (T, K) log densities, zero where a step is not scored."""
     part = describe(emissions)
     if isinstance(part, list):
         return np.column_stack([_state_log_densities(each, obs, controls) for each in part])
@@ -177,6 +178,10 @@ def log_densities(emissions, obs, controls=None, history=None):
         case "GammaEmissions":
             shapes = as_rows(part.shapes)
             terms = stats.gamma.logpdf(y, shapes, scale=np.exp(eta) / shapes)
+        case "VonMisesEmissions":
+            biases = as_rows(part.biases)
+            direction = biases + 2 * np.arctan(eta - biases)
+            terms = stats.vonmises.logpdf(y, as_rows(part.concentrations), direction)
         case "BernoulliEmissions":
             terms = special.log_expit((2 * y - 1) * eta)
         case "CategoricalEmissions":
@@ -202,6 +207,8 @@ def chain_of(model, obs, controls=None, history=None):
     log_trans = np.broadcast_to(log_trans, (*log_obs.shape, log_obs.shape[1]))
     if isinstance(init, str):
         init = stationary(np.exp(log_trans[0]))
+    elif isinstance(init, SimpleNamespace):
+        init = special.softmax(_predictor(init, as_rows(obs), controls, None)[0, :, 0])
     return Chain(log(normalized(init)), log_trans, log_obs)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import rhmm
-from rhmm._storage import CLASSES
+from rhmm._parts.frozen import SAVED_CLASSES as CLASSES
 
 ARRAYS = {
     "init": np.array([0.25, 0.75]),

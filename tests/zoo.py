@@ -136,6 +136,7 @@ PLAIN = {
     "categorical": lambda: hmm(
         rhmm.CategoricalEmissions.from_probs([[0.7, 0.2, 0.1, 0.0], [0.05, 0.1, 0.25, 0.6]])
     ),
+    "von_mises": lambda: hmm(rhmm.VonMisesEmissions([-2.0, 1.0], [3.0, 6.0])),
     "independent": lambda: hmm(
         rhmm.IndependentEmissions(
             [
@@ -172,6 +173,10 @@ CONTROLLED = {
             control_weights=np.pad(CONTROL_WEIGHTS, [(0, 0), (1, 0), (0, 0)]),
         )
     ),
+    "von_mises_regression": lambda: hmm(
+        rhmm.VonMisesEmissions(MEANS, [[4.0, 2.0], [3.0, 8.0]], CONTROL_WEIGHTS / 3)
+    ),
+    "logit_initial": lambda: hmm(gaussian(), init=rhmm.LogitInitial([0.0, 0.3], SLOPES)),
     "logit": lambda: hmm(gaussian(), logit(control_weights=CONTROL_WEIGHTS)),
     "logit_by_destination": lambda: hmm(gaussian(), logit(control_weights=SLOPES)),
     "logit_stationary": lambda: hmm(gaussian(), logit(control_weights=SLOPES), "stationary"),
@@ -183,7 +188,7 @@ IN_PYTHON = {
 }
 BUILT_IN = PLAIN | CONTROLLED
 MODELS = BUILT_IN | IN_PYTHON
-NUMERIC = [name for name in MODELS if not name.startswith("categorical")]
+NUMERIC = [name for name in MODELS if not name.startswith(("categorical", "von_mises"))]
 
 
 def noise(*shape, seed=0):

@@ -11,6 +11,8 @@ from ._analysis.uncertainty import (
     parameter_covariance,
     standard_errors,
 )
+from ._compiled.drawing import Sample
+from ._compiled.posterior import Posterior
 from ._core import __version__
 from ._errors import (
     CollinearityWarning,
@@ -37,10 +39,7 @@ from ._learning.select import Selection, select
 from ._learning.statistics import Statistics, expected_statistics, maximize
 from ._models.abstract import AbstractHMM
 from ._models.autoregressive import AutoregressiveEmissions, AutoregressiveHMM, GaussianARHMM
-from ._models.bound import Posterior
 from ._models.hmm import HMM, ControlledEmissionHMM
-from ._models.sampling import Sample
-from ._parts.combined import IndependentEmissions, PrecomputedEmissions
 from ._parts.controlled import ControlledEmission, LinearGaussian
 from ._parts.gaussian import GaussianEmissions, StudentTEmissions
 from ._parts.glm import (
@@ -50,8 +49,11 @@ from ._parts.glm import (
     NegativeBinomialEmissions,
     PoissonEmissions,
 )
-from ._parts.logit import LogitTransitions
+from ._parts.independent import IndependentEmissions
+from ._parts.logit import LogitInitial, LogitTransitions
+from ._parts.precomputed import PrecomputedEmissions
 from ._parts.prior import MatrixNormalInverseWishart
+from ._parts.von_mises import VonMisesEmissions
 from ._storage import load, save
 from ._threads import get_num_threads, set_num_threads
 
@@ -77,6 +79,7 @@ __all__ = [
     "ImpossibleDataError",
     "IndependentEmissions",
     "LinearGaussian",
+    "LogitInitial",
     "LogitTransitions",
     "MatrixNormalInverseWishart",
     "NegativeBinomialEmissions",
@@ -93,6 +96,7 @@ __all__ = [
     "Statistics",
     "StudentTEmissions",
     "UnevenTimeWarning",
+    "VonMisesEmissions",
     "__version__",
     "align",
     "baum_welch",

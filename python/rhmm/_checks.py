@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _core
+
 Array: TypeAlias = NDArray[Any]
 Seed: TypeAlias = "int | np.random.Generator | None"
 
-# Each probability typed to four digits is off by up to half of this.
-TYPING_SLACK = 1e-4
 MAX_COUNT = 2**62
 
 
@@ -34,8 +34,12 @@ def nonnegative(value: Any, name: str) -> float:
     return float(value)
 
 
+def plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
 def one_of(value: Any, name: str, options: Collection[Any]) -> None:
-    value = value.item() if isinstance(value, np.generic) else value
+    value = plain(value)
     if not any(type(value) is type(option) and value == option for option in options):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}")
 
@@ -98,27 +102,11 @@ def require_shape(array: Any, name: str, *shapes: tuple[int | str, ...]) -> None
         raise ValueError(f"{name} must have shape {expected}, got {array.shape}")
 
 
-def positive(value: Any, name: str, *shapes: tuple[int | str, ...]) -> Array:
-    array = floats(value, name)
-    require_shape(array, name, *shapes)
-    require_all(array > 0, array, name, "positive")
-    return array
-
-
-def divisors(sums: Array, row_length: int, name: str) -> Array:
-    """What rows with these sums must be divided by. It is 1 for rows that are exact already."""
-    slack = TYPING_SLACK * min(max(row_length / 2, 1.01), 100)
-    require_all(np.abs(sums - 1) <= slack, sums, f"the sum of {name}", "1")
-    return np.where(np.abs(sums - 1) <= 1e-15 * (row_length + 4), 1.0, sums)
-
-
 def probabilities(value: Any, name: str, *shapes: tuple[int | str, ...]) -> Array:
     """Distributions along the last axis, made to sum to 1 if they do so up to typing."""
     array = floats(value, name)
     require_shape(array, name, *shapes)
-    require_all(array >= 0, array, name, "a probability")
-    array /= divisors(np.asarray(array.sum(-1)), array.shape[-1], name)[..., None]
-    return array
+    return _core.probabilities(name, array).reshape(array.shape)
 
 
 def symmetric(array: Array, name: str) -> Array:

@@ -13,27 +13,25 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from . import _checks
 from ._checks import Array, Seed
+from ._compiled.posterior import Posterior
 from ._data.arguments import prepare
 from ._data.cluster import is_bag, map_bag, read_source
 from ._data.sequences import Sequences
 from ._errors import SkippedRowsWarning, warn
 from ._models.abstract import AbstractHMM
-from ._models.bound import COUNTS, STARTS, Posterior
 
 
 @dataclass(eq=False)
 class Filtered:
-    """The laws of the states given the rows so far.
+    """The distributions of the states given the rows so far.
 
     Attributes:
         filtered_probs: `(T, K)`, given the rows up to t.
         predicted_probs: `(T, K)`, given the rows before t.
         sequence_log_likelihoods: `(B,)`.
-        num_observations: The number of steps that carry evidence.
+        num_observations: The number of steps that are scored.
         sequence_labels: `(B,)`, if there were groups.
     """
 
@@ -85,9 +83,10 @@ def _run(algorithm: Any, model: AbstractHMM, known_states: Any, obs: Any, *data:
 
 def score(sequences: Sequences, model: AbstractHMM) -> tuple[float, int, str | None]:
     """The log-likelihood, the number of observations, and any warning of skipped rows."""
-    bound = model._bind(sequences)
-    total, count, has_gaps = bound.core.log_likelihood(bound.data, None)
-    return total, count, bound.skipped_rows(has_gaps) if has_gaps else None
+    compiled = model._compile(sequences)
+    found = compiled.core.log_likelihood(compiled.data)
+    skipped = compiled.skipped_rows() if found.has_gaps else None
+    return found.log_likelihood, found.num_observations, skipped
 
 
 def log_likelihood(
@@ -114,17 +113,11 @@ def log_likelihood(
 
 
 def _forward(model: AbstractHMM, sequences: Sequences) -> Filtered:
-    bound, layout = model._bind(sequences), sequences.layout
-    filtered = bound.per_row(bound.num_states)
-    predicted = bound.per_row(bound.num_states)
-    scores = bound.per_sequence()
-    _, count, has_gaps = bound.core.filter(
-        bound.data, filtered=filtered, predicted=predicted, scores=scores
-    )
-    bound.warn_of_gaps(has_gaps)
-    return Filtered(
-        layout.restore(filtered), layout.restore(predicted), scores, count, layout.labels
-    )
+    compiled, layout = model._compile(sequences), sequences.layout
+    found = compiled.core.filter(compiled.data, filtered=True, predicted=True)
+    compiled.warn_of_gaps(found.has_gaps)
+    filtered, predicted = layout.restore(found.filtered), layout.restore(found.predicted)
+    return Filtered(filtered, predicted, found.scores, found.num_observations, layout.labels)
 
 
 def forward(
@@ -145,19 +138,17 @@ def forward(
 def _forward_backward(
     model: AbstractHMM, sequences: Sequences, transitions: str | None
 ) -> Posterior:
-    bound, layout = model._bind(sequences), sequences.layout
-    pairs = bound.per_row(bound.num_states, bound.num_states) if transitions == "pairwise" else None
-    smoothed, scores = bound.per_row(bound.num_states), bound.per_sequence()
-    collect = COUNTS if transitions else STARTS
-    statistics = bound.core.smooth(bound.data, collect, smoothed, pairs, scores)
-    bound.warn_of_gaps(statistics.has_gaps)
+    compiled, layout = model._compile(sequences), sequences.layout
+    core, collect = compiled.core, "counts" if transitions else "starts"
+    found = core.smooth(compiled.data, collect, pairs=transitions == "pairwise")
+    compiled.warn_of_gaps(found.has_gaps)
     return Posterior(
-        layout.restore(smoothed),
-        scores,
-        statistics.starts,
+        layout.restore(found.smoothed),
+        found.scores,
+        core.initial_counts(found.statistics),
         layout.row_ends.copy(),
-        bound.core.transition_counts(statistics) if transitions else None,
-        None if pairs is None else layout.restore(pairs),
+        model._parts.trans._counts(core, found.statistics) if transitions else None,
+        layout.restore(found.pairs) if transitions == "pairwise" else None,
         layout.labels,
     )
 
@@ -173,7 +164,7 @@ def forward_backward(
     known_states: Any = None,
     transitions: Literal["counts", "pairwise"] | None = None,
 ) -> Posterior:
-    """Smooth: the law of each step's state given all rows. A bag gives a bag of results.
+    """Smooth: the distribution of each step's state given all rows. A bag gives a bag of results.
 
     Args:
         transitions: `"counts"` adds `transition_counts`; `"pairwise"` adds `pairwise_probs` too.
@@ -186,10 +177,10 @@ def forward_backward(
 
 
 def _viterbi(model: AbstractHMM, sequences: Sequences) -> BestPaths:
-    bound, layout = model._bind(sequences), sequences.layout
-    states, scores = np.empty(sequences.num_rows, np.int64), bound.per_sequence()
-    bound.warn_of_gaps(bound.core.paths(bound.data, None, states, scores)[2])
-    paths = BestPaths(layout.restore(states, ["state"]), scores)
+    compiled, layout = model._compile(sequences), sequences.layout
+    found = compiled.core.paths(compiled.data, None, 1)
+    compiled.warn_of_gaps(found.has_gaps)
+    paths = BestPaths(layout.restore(found.states[0], ["state"]), found.scores)
     if layout.labels is not None:
         paths.sequence_labels = layout.labels
     return paths
@@ -231,11 +222,11 @@ def sample_posterior(
             sequences then gives a list of `(num_samples, T)` arrays.
         seed: An int or a NumPy Generator.
     """
-    count = _checks.whole_number(num_samples, "num_samples", 1)
+    count = _checks.whole_number(num_samples, "num_samples", 1, _checks.MAX_COUNT)
     sequences = _read(model, known_states, obs, controls, seq_ends, groups, history)
-    bound, layout = model._bind(sequences), sequences.layout
-    states = np.empty((count, sequences.num_rows), np.int64)
-    bound.warn_of_gaps(bound.core.paths(bound.data, _checks.core_seed(seed), states, None)[2])
+    compiled, layout = model._compile(sequences), sequences.layout
+    found = compiled.core.paths(compiled.data, _checks.core_seed(seed), count)
+    compiled.warn_of_gaps(found.has_gaps)
     if count == 1:
-        return layout.restore(states[0], ["state"])
-    return layout.restore_samples(states)
+        return layout.restore(found.states[0], ["state"])
+    return layout.restore_samples(found.states)

@@ -11,15 +11,8 @@ from ._checks import Array
 from ._data.label_nodes import label_from_node, label_node
 from ._data.schema import Columns, Schema
 from ._models.abstract import AbstractHMM
-from ._models.autoregressive import AutoregressiveHMM, GaussianARHMM
-from ._models.hmm import HMM, ControlledEmissionHMM
-from ._parts.combined import IndependentEmissions, PrecomputedEmissions
-from ._parts.controlled import LinearGaussian
-from ._parts.frozen import Frozen, is_built_in
-from ._parts.gaussian import GaussianEmissions
-from ._parts.glm import GLMEmissions
-from ._parts.logit import LogitTransitions
-from ._parts.prior import MatrixNormalInverseWishart
+from ._models.hmm import HMM
+from ._parts.frozen import SAVED_CLASSES, Frozen
 from ._parts.probabilities import is_sparse
 
 FORMAT, VERSION = "rhmm", 2
@@ -29,17 +22,6 @@ SPARSE_CLASSES = {
     for layout in ("bsr", "coo", "csc", "csr", "dia", "dok", "lil")
     for kind in ("array", "matrix")
 }
-
-# The only classes that a file can name.
-CLASSES: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (
-        HMM, ControlledEmissionHMM, AutoregressiveHMM, GaussianARHMM, LogitTransitions,
-        MatrixNormalInverseWishart, LinearGaussian, IndependentEmissions, PrecomputedEmissions,
-        GaussianEmissions, *GaussianEmissions.__subclasses__(), *GLMEmissions.__subclasses__(),
-    )
-    if is_built_in(kind)
-}  # fmt: skip
 
 
 def _encode(value: Any, arrays: dict[str, Array]) -> Any:
@@ -67,7 +49,7 @@ def _encode(value: Any, arrays: dict[str, Array]) -> Any:
             "size": value.shape[0],
             **_encode(fields, arrays)["masks"],
         }
-    if not isinstance(value, Frozen) or CLASSES.get(type(value).__name__) is not type(value):
+    if not isinstance(value, Frozen) or SAVED_CLASSES.get(type(value).__name__) is not type(value):
         raise TypeError(
             f"a file holds no code, so it cannot hold this model's {type(value).__name__}; "
             "use pickle for a model with Python parts"
@@ -98,7 +80,7 @@ def _decode(node: Any, read: Any) -> Any:
         return getattr(sparse, node["sparse"])(
             sparse.coo_matrix((values, (rows, columns)), (node["size"],) * 2)
         )
-    kind, arguments = CLASSES[node["class"]], _decode({"masks": node["arguments"]}, read)
+    kind, arguments = SAVED_CLASSES[node["class"]], _decode({"masks": node["arguments"]}, read)
     if not issubclass(kind, HMM):
         return kind(**arguments)
     # The subclasses of HMM differ only in how they are called.
@@ -132,11 +114,7 @@ def _decode_schema(description: dict[str, Any]) -> Schema:
 
 def _require_fit(schema: Schema, model: HMM) -> Schema:
     """Each categorical output must have as many symbols as probabilities."""
-    sizes = [
-        family._num_rows if family._is_softmax else 0
-        for family in model._families()
-        for _ in range(family.num_outputs)
-    ]
+    sizes = [part._size("class") for own, part in model._emissions._by_columns() for _ in own]
     if schema.obs.labels and [len(own or ()) for own in schema.obs.labels] != sizes:
         raise ValueError("obs_labels do not suit the emissions")
     return schema
@@ -188,8 +166,11 @@ def load(path: str | os.PathLike[str]) -> Any:
     import zlib
 
     def read(name: str) -> Array:
-        array: Array = np.lib.format.read_array(io.BytesIO(archive.read(name)), allow_pickle=False)
-        return array
+        member = io.BytesIO(archive.read(name))
+        try:
+            return np.asarray(np.lib.format.read_array(member, allow_pickle=False))
+        except MemoryError:
+            raise ValueError(f"{name} claims more numbers than it holds") from None
 
     with open(path, "rb") as file:
         try:
@@ -210,6 +191,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             EOFError,
             OSError,
             RuntimeError,
+            OverflowError,
         ) as error:
             raise ValueError(
                 f"{path} is not an rhmm model file, or is truncated or damaged: {error!r}"

@@ -1,7 +1,6 @@
 //! Hidden Markov models with controls and autoregression.
 //!
-//! Each module imports only from those listed before it: `error`, `parallel`, `linalg`, `simd`,
-//! `data`, `inference`, `regression`, `transitions`, `emissions`, `model`, `learning`, `python`.
+//! docs/architecture.md lists the modules, each of which imports only from those before it.
 
 pub mod assignment;
 pub mod data;
@@ -13,9 +12,11 @@ pub mod linalg;
 pub mod memory;
 pub mod model;
 pub mod parallel;
+pub mod parameters;
 #[cfg(feature = "python")]
 mod python;
 pub mod random;
 pub mod regression;
 pub mod simd;
 pub mod transitions;
+pub mod uncertainty;

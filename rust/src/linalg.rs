@@ -66,3 +66,9 @@ fn product(a: faer::MatRef<f64>, b: faer::MatRef<f64>) -> Array2<f64> {
     faer::linalg::matmul::matmul(out, faer::Accum::Replace, a, b, 1.0, faer::Par::Seq);
     Array2::from_shape_vec((a.nrows(), b.ncols()), values).expect("whole rows")
 }
+
+/// The log of the sum of the exponentials, of which at least one must be finite.
+pub fn log_sum_exp(logs: &[f64]) -> f64 {
+    let top = logs.iter().copied().fold(f64::MIN, f64::max);
+    top + logs.iter().map(|log| (log - top).exp()).sum::<f64>().ln()
+}

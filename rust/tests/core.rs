@@ -2,15 +2,13 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
-use std::sync::Arc;
 
-use ndarray::{Array2, Array3, array};
+use ndarray::{Array2, array};
 use rhmm::data::{Data, Sink, Source};
-use rhmm::emissions::{Covariances, Gaussian, Structure};
-use rhmm::inference::{Matrix, Pattern};
-use rhmm::model::{Collect, Model, SmoothOutputs};
-use rhmm::regression::{Coefficients, Design, Ties, weighted_least_squares};
-use rhmm::transitions::{Simplex, Start, StateChain, Transitions, stationary_distribution};
+use rhmm::model::{Collect, Model, SmoothOutputs, define};
+use rhmm::parameters::{Argument, Prior};
+use rhmm::regression::weighted_least_squares;
+use rhmm::transitions::stationary_distribution;
 
 thread_local! {
     static ALLOCATED: Cell<usize> = const { Cell::new(0) };
@@ -35,18 +33,22 @@ static ALLOCATOR: Counting = Counting;
 
 /// Scalar outputs of variance 1, from a stationary start.
 fn model(means: &[f64], trans: &Array2<f64>) -> Model {
-    let (size, free) = (means.len(), |len| Arc::new(Ties::free(len)));
-    let design = Arc::new(Design { outputs: 0..1, ..Design::default() });
-    let biases = Array3::from_shape_fn((size, 1, 1), |(state, ..)| means[state]);
-    let coefficients = Coefficients::new(design, biases, free(size), 0.0);
-    let covariances = Covariances::new(Structure::Diagonal, 1, vec![1.0; size], vec![], free(size));
-    let gaussian =
-        Gaussian { coefficients, covariances: covariances.unwrap(), dofs: None, prior: None };
-    let pattern = Arc::new(Pattern::full(size));
-    let rule = Arc::new(Simplex::new(pattern.clone(), vec![false; size * size], &[]));
-    let matrix = Arc::new(Matrix::new(pattern, trans.iter().copied().collect()));
-    let chain = StateChain::new(Start::Stationary, vec![], Transitions::Constant(matrix, rule));
-    Model::new(chain.unwrap(), vec![Arc::new(gaussian)])
+    let size = means.len();
+    let part = |kind, path, outputs, arguments| {
+        let part = define(kind, arguments, Prior::Flat).unwrap();
+        part.placed(path, outputs, Vec::new(), Vec::new()).unwrap()
+    };
+    let trans = vec![Argument::new("trans", &[size; 2], trans.iter().copied().collect())];
+    let emissions = vec![
+        Argument::new("biases", &[size], means.to_vec()),
+        Argument::new("covariances", &[size], vec![1.0; size]),
+    ];
+    let parts = [
+        part("stationary", "init", 0..0, Vec::new()),
+        part("matrix", "trans", 0..0, trans),
+        part("gaussian", "emissions", 0..1, emissions),
+    ];
+    Model::new(size, parts).unwrap()
 }
 
 #[test]
@@ -56,15 +58,13 @@ fn smoothing_and_viterbi_equal_enumeration() {
         let means = [0.0, spread, 2.0 * spread];
         let obs = array![[0.1], [2.2], [1.0], [-0.3], [0.9], [1.8]] * spread;
         let (model, len) = (model(&means, &trans), obs.nrows());
+        let init = stationary_distribution(trans.clone()).unwrap();
         let state_in = |path: usize, t: usize| path / 3_usize.pow(t as u32) % 3;
         let log_joint = |path: usize| {
             let step = |t: usize| {
                 let state = state_in(path, t);
-                let prior = if t == 0 {
-                    model.chain.init[state]
-                } else {
-                    trans[[state_in(path, t - 1), state]]
-                };
+                let prior =
+                    if t == 0 { init[state] } else { trans[[state_in(path, t - 1), state]] };
                 prior.ln()
                     - 0.5 * ((obs[[t, 0]] - means[state]).powi(2) + std::f64::consts::TAU.ln())
             };
@@ -110,11 +110,11 @@ fn an_e_step_allocates_far_less_than_its_data() {
 }
 
 #[test]
-fn the_stationary_law_keeps_tiny_and_transient_states() {
-    let law = stationary_distribution(array![[1.0, 1e-200], [0.5, 0.5]].view()).unwrap();
-    assert!((law[1] / 2e-200 - 1.0).abs() < 1e-15);
-    assert_eq!(stationary_distribution(array![[0.9, 0.1], [0.0, 1.0]].view()).unwrap(), [0.0, 1.0]);
-    assert!(stationary_distribution(Array2::eye(2).view()).is_err());
+fn the_stationary_distribution_keeps_tiny_and_transient_states() {
+    let probs = stationary_distribution(array![[1.0, 1e-200], [0.5, 0.5]]).unwrap();
+    assert!((probs[1] / 2e-200 - 1.0).abs() < 1e-15);
+    assert_eq!(stationary_distribution(array![[0.9, 0.1], [0.0, 1.0]]).unwrap(), [0.0, 1.0]);
+    assert!(stationary_distribution(Array2::eye(2)).is_err());
 }
 
 #[test]

@@ -8,47 +8,67 @@ import numpy as np
 
 from .. import _core
 from .._checks import Array
+from .._compiled.drawing import draw, require_known
 from .._data.arguments import prepare_unobserved
 from .._data.schema import Columns, Schema
-from .._data.sequences import Sequences
-from .._data.tables import Table
+from .._data.sequences import Sequences, equal_sequences
 from .._models.hmm import HMM
-from .._models.sampling import draw, require_known
 
 Model = TypeVar("Model", bound=HMM)
 
-ROWS_PER_STATE = 200
+# Each state draws so many short runs, which drift towards its own level.
+RUNS_PER_STATE, RUN_LENGTH = 10, 20
+ROWS_PER_STATE = RUNS_PER_STATE * RUN_LENGTH
+# A block of states has about this many log densities.
+BLOCK_CELLS = 2_000_000
+# An impossible row counts as this unlikely.
+LEAST_LOG_DENSITY = -1e12
 
 
-def _normal_controls(reference: HMM, model: HMM, count: int, rng: np.random.Generator) -> Sequences:
-    parts = [part for each in (reference, model) for part in each._regressions()]
-    columns = [column for part in parts for column in part.columns or range(part._num_controls)]
-    names = (
-        reference._schema.controls.coded_names
-        or tuple(dict.fromkeys(c for c in columns if isinstance(c, str)))
-        or None
-    )
-    width = max([len(names or ()), *(column + 1 for column in columns if isinstance(column, int))])
-    controls = rng.standard_normal((count, width)) if width else None
-    return prepare_unobserved(Schema(controls=Columns(names)), count, controls)
-
-
-def _fresh_rows(reference: HMM, model: HMM, controls: Any) -> Sequences:
-    """Rows drawn from each state of `reference` in turn, at standard normal lags."""
-    size, rng = reference.num_states, np.random.default_rng(0)
-    count = size * ROWS_PER_STATE
-    if controls is None:
-        rows, picks = _normal_controls(reference, model, count, rng), np.arange(count)
-    else:
-        rows = prepare_unobserved(reference._schema, None, controls, reads_times=False)
+def _typical_controls(models: list[HMM], controls: Any, rng: np.random.Generator) -> Sequences:
+    if controls is not None:
+        rows = prepare_unobserved(models[0]._schema, None, controls, reads_times=False)
         require_known(rows)
-        picks = rng.integers(rows.num_rows, size=count)
-    rows = rows.select(picks, picks + 1, 0)
-    if num_lags := max(reference.num_lags, model.num_lags):
-        rows.history = rng.standard_normal((count, num_lags, reference.num_outputs or 1))
-    certain = np.where(np.repeat(np.eye(size, dtype=bool), ROWS_PER_STATE, axis=0), 0.0, -np.inf)
-    outputs = draw(reference, rows, 1, rng, certain, resumed=False)[1][0]
-    return Sequences(rows.layout, Table("obs", [outputs]), rows.controls, rows.history)
+        return rows
+    parts = [part for model in models for _, part in model._own_parts.walk()]
+    columns = [column for own in parts for column in own.columns or range(own._size("control"))]
+    named = tuple(dict.fromkeys(column for column in columns if isinstance(column, str)))
+    names = models[0]._schema.controls.coded_names or named or None
+    width = max([len(names or ()), *(column + 1 for column in columns if isinstance(column, int))])
+    normal = rng.standard_normal((ROWS_PER_STATE, width)) if width else None
+    return prepare_unobserved(Schema(controls=Columns(names)), ROWS_PER_STATE, normal)
+
+
+def _resting_lags(models: list[HMM], typical: Sequences) -> Array | None:
+    """`(L, D)` outputs at which the states of both models are most nearly at rest."""
+    num_lags, width = max(model.num_lags for model in models), models[0].num_outputs or 1
+    if not num_lags:
+        return None
+    parts = [model._parts.emissions for model in models]
+    cores = [own._alone.core(typical.shape) for own in parts if own._is_built_in]
+    has_controls = any(core.reads_controls for core in cores) and typical.controls
+    row = np.concatenate(has_controls.for_core()).mean(0).tolist() if has_controls else []
+    return np.tile(_core.resting_point([(core, row) for core in cores], width), (num_lags, 1))
+
+
+def _scores(model: HMM, reference: HMM, controls: Any) -> Array:
+    """The mean log density, in each state of `model`, of rows from each state of `reference`."""
+    size, rng = reference.num_states, np.random.default_rng(0)
+    typical = _typical_controls([reference, model], controls, rng)
+    lags, scores = _resting_lags([reference, model], typical), np.empty((size, size))
+    source, scorer = reference._parts.emissions, model._parts.emissions
+    per_block = max(BLOCK_CELLS // (ROWS_PER_STATE * size), 1)
+    for states in np.split(np.arange(size), range(per_block, size, per_block)):
+        count = len(states) * RUNS_PER_STATE
+        picks = rng.integers(typical.num_rows, size=count * RUN_LENGTH)
+        inputs = None if typical.controls is None else typical.controls.take(picks)
+        history = None if lags is None else np.broadcast_to(lags, (count, *lags.shape))
+        runs = equal_sequences(typical.schema, RUN_LENGTH, count, None, inputs, history)
+        outputs = draw(source._alone, runs, 1, rng, first_states=states.repeat(RUNS_PER_STATE)).obs
+        runs = equal_sequences(typical.schema, RUN_LENGTH, count, outputs[0], inputs, history)
+        logs = np.maximum(scorer._log_likelihoods(runs), LEAST_LOG_DENSITY)
+        scores[states] = logs.reshape(len(states), ROWS_PER_STATE, size).mean(1)
+    return scores
 
 
 def align(model: Model, reference: HMM, controls: Any = None) -> Model:
@@ -69,9 +89,4 @@ def align(model: Model, reference: HMM, controls: Any = None) -> Model:
     size = reference.num_states
     if model.num_states != size:
         raise ValueError(f"model must have the {size} states of reference, got {model.num_states}")
-    rows, native = _fresh_rows(reference, model, controls), model._native_emissions
-    logs: Array = (
-        model._densities(rows, size, True) if native is None else native._log_likelihoods(rows)
-    )
-    scores = np.maximum(logs, -1e12).reshape(size, ROWS_PER_STATE, size).mean(1)
-    return model.permute(_core.best_assignment(scores))
+    return model.permute(_core.best_assignment(_scores(model, reference, controls)))

@@ -7,23 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _checks, _core
+from .._adapters import hooks
 from .._checks import Array
 from .._data.arguments import lay_out
 from .._data.boundaries import split_off_groups
 from .._data.rows import named_row
 from .._data.tables import Table, is_list_of_sequences, is_record, read_array
 from .._inference import require_model
-from .._models import hooks
 from .._models.abstract import AbstractHMM
-from .._parts.logit import LogitTransitions
-from .._parts.probabilities import is_sparse
+from .._parts.probabilities import TransitionMatrix, is_sparse
 
 
-def _matrix(model: AbstractHMM, controls: Any) -> Array:
-    trans = getattr(require_model(model), "_trans", None)
-    if isinstance(trans, LogitTransitions) and (
-        trans._num_lagged or (trans._num_controls and controls is None)
-    ):
+def _matrix(model: AbstractHMM, controls: Any) -> _core.Parameter:
+    """Its entries above zero."""
+    trans = require_model(model)._parts.trans
+    if trans._size("lag") or (trans._size("control") and controls is None):
         raise ValueError(
             "the transitions vary with the data, so the chain has no one matrix; "
             "where only controls drive it, pass one row of controls"
@@ -34,15 +32,16 @@ def _matrix(model: AbstractHMM, controls: Any) -> Array:
         raise ValueError(f"controls must be one row, got {len(controls)}")
     # Where `LogitTransitions` names its own columns, it needs to see the names.
     has_names = hasattr(controls, "keys") or hasattr(controls, "columns") or is_record(controls)
-    is_read_there = model._schema.is_coded or (isinstance(trans, LogitTransitions) and has_names)
+    is_read_there = model._schema.is_coded or (trans._size("control") and has_names)
     if controls is not None and not is_read_there:
         rows = read_array(controls, "controls", model._schema.controls)[0]
         block = rows if is_block else rows[None]
         controls = block if model.vectorized else block[0]
     matrix = hooks.call(model.transition_matrix, controls)
-    matrix = np.asarray(matrix.toarray() if is_sparse(matrix) else matrix, dtype=float)
-    matrix = matrix[0] if matrix.shape[:-2] == (1,) else matrix
-    return _checks.probabilities(matrix, "transition_matrix()", matrix.shape[-1:] * 2)
+    if not is_sparse(matrix):
+        matrix = np.asarray(matrix, dtype=float)
+        matrix = matrix[0] if matrix.shape[:-2] == (1,) else matrix
+    return TransitionMatrix(matrix)._part.parameters[0]
 
 
 def stationary_distribution(model: AbstractHMM, controls: Any = None) -> Array:
@@ -53,8 +52,9 @@ def stationary_distribution(model: AbstractHMM, controls: Any = None) -> Array:
 def expected_durations(model: AbstractHMM, controls: Any = None) -> Array:
     """`(K,)`, the mean number of steps that a visit lasts. It is `inf` for a state never left."""
     matrix = _matrix(model, controls)
+    origins, destinations = np.divmod(matrix.places, matrix.shape[1])
     with np.errstate(divide="ignore"):
-        return np.asarray(1 / matrix.sum(1, where=~np.eye(len(matrix), dtype=bool)))
+        return np.asarray(1 / np.bincount(origins, matrix.values * (origins != destinations)))
 
 
 class _Runs(NamedTuple):

@@ -1,4 +1,4 @@
-"""The law of the steps after the data."""
+"""The distribution of the steps after the data."""
 
 from __future__ import annotations
 
@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 
 from .. import _checks
+from .._adapters.blocks import controls_of
 from .._checks import Array, Seed
+from .._compiled.drawing import Sample, draw, require_known
+from .._compiled.predictive import Predictive, read_levels
 from .._data.arguments import prepare, prepare_future
 from .._data.frames import frame_like, index_of
 from .._data.future import continued, split_future
-from .._data.sequences import Sequences
+from .._data.sequences import Sequences, equal_sequences
 from .._inference import require_model
 from .._models.abstract import AbstractHMM
-from .._models.sampling import draw, require_known
 from .symbols import numeric_symbols, symbol_moments
 
 NUM_PATHS = 10_000
@@ -27,10 +29,11 @@ def _as_given(values: Array, names: Any) -> Any:
 
 
 class Forecast:
-    """The law of the coming steps. Frames that went in give frames here, where there are two axes.
+    """The distribution of the coming steps. Frames give frames here, where there are two axes.
 
-    The moments are exact for built-in emissions whose chain is not recurrent. Otherwise they come,
-    like the quantiles, from 10,000 simulated paths. Scalar outputs have no D axes.
+    The moments are exact for built-in emissions whose chain is not recurrent. So are the quantiles
+    of the first step, and of every step of an output that no lag bears on. The rest comes from
+    10,000 simulated paths. Scalar outputs have no D axes.
     """
 
     def __init__(
@@ -41,51 +44,41 @@ class Forecast:
         seed: Seed,
         wrap: Callable[[Array, Any], Any] = _as_given,
     ) -> None:
-        """`log_probs` is the filtered law of the step before, or None if there was none."""
-        self._model = model
-        self._future = future
-        self._seed = _checks.core_seed(seed)
+        """`log_probs` is the filtered distribution of the step before, if there was one."""
+        self._parts, self._future, self._seed = model._parts, future, _checks.core_seed(seed)
         self._wrap, self._rows = wrap, future.layout.to_rows
         self._log_probs = None if log_probs is None else log_probs[None]
-        bound = model._bind(future, densities=False, resumed=log_probs is not None)
-        self._num_states, self._exact = bound.num_states, None
-        if not model._num_lagged_outputs:
-            native = model._native_emissions
-            width = native.num_outputs if native is not None and native._families() else 0
-            self._exact = (
-                bound.per_row(bound.num_states),
-                bound.per_row(width),
-                bound.per_row(width, width),
-            )
-            data = bound.data
-            if self._log_probs is not None:
-                data = data.with_starts(self._log_probs, True)
-            bound.core.forecast(data, self._exact)
+        # A recurrent chain's probabilities are known only for its first step.
+        self._is_recurrent = self._parts.num_lagged_outputs > 0
+        self._num_exact = 1 if self._is_recurrent else future.num_rows
+        steps = self._exact_steps(None)
+        core, data, _, _ = model._compile(steps, densities=False, resumed=log_probs is not None)
+        if self._log_probs is not None:
+            data = data.with_starts(self._log_probs, True)
+        self._num_states, self._exact = core.num_states, core.forecast(data)
+
+    def _exact_steps(self, obs: Array | None) -> Sequences:
+        future, controls = self._future, controls_of(self._future)
+        controls = None if controls is None else controls[: self._num_exact]
+        return equal_sequences(future.schema, self._num_exact, 1, obs, controls, future.history)
 
     @cached_property
-    def _paths(self) -> tuple[Array, Array]:
-        return draw(
-            self._model,
-            self._future,
-            NUM_PATHS,
-            self._seed,
-            self._log_probs,
-            resumed=self._log_probs is not None,
-        )
+    def _paths(self) -> Sample:
+        return draw(self._parts, self._future, NUM_PATHS, self._seed, log_filtered=self._log_probs)
 
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
-        native = self._model._native_emissions
+        emissions, exact = self._parts.emissions, self._exact
+        emissions._require_distribution()
         numeric = numeric_symbols(self._future.schema.obs)
-        if self._exact is not None and native is not None and native._families():
-            state_probs, mean, covariance = self._exact
+        if emissions._is_built_in and not self._is_recurrent:
+            if not numeric and emissions._is_scalar:
+                return exact.means[:, 0], exact.covariances[:, 0, 0]
             if not numeric:
-                return (
-                    (mean[:, 0], covariance[:, 0, 0]) if native._is_scalar else (mean, covariance)
-                )
-            if native._is_scalar:
-                return symbol_moments(native, 0, numeric[0], self._future, state_probs)
-        outputs = self._paths[1].astype(float)
+                return exact.means, exact.covariances
+            if emissions._is_scalar:
+                return symbol_moments(emissions, 0, numeric[0], self._future, exact.state_probs)
+        outputs = self._paths.obs.astype(float)
         for column, symbols in numeric.items():
             cells = np.atleast_3d(outputs)[..., column]
             cells[:] = symbols[cells.astype(np.intp)]
@@ -93,13 +86,27 @@ class Forecast:
         products = np.einsum("nt,nt->t" if gaps.ndim == 2 else "nti,ntj->tij", gaps, gaps)
         return outputs.mean(0), products / (NUM_PATHS - 1)
 
+    def _exact_quantiles(self, levels: Array) -> Array | None:
+        """For the first steps, with NaN where a lag is unknown."""
+        emissions = self._parts.emissions
+        shape = (emissions.num_outputs,) if emissions._is_built_in else self._paths.obs.shape[2:]
+        steps = self._exact_steps(np.full((self._num_exact, *shape), np.nan))
+        compiled = emissions._alone_with(self._num_states).compile(steps, densities=False)
+        try:
+            return Predictive(emissions, compiled, self._exact.state_probs).quantiles(levels)
+        except (TypeError, ValueError, LookupError, ArithmeticError):
+            if emissions._is_built_in:
+                raise
+            return None  # the hooks have no distribution function for every real number
+
     @property
     def state_probs(self) -> Any:
         """`(steps, K)`."""
-        if self._exact is not None:
-            return self._wrap(self._rows(self._exact[0]), None)
-        counts = [np.bincount(states, minlength=self._num_states) for states in self._paths[0].T]
-        return self._wrap(self._rows(np.array(counts)) / NUM_PATHS, None)
+        probs = self._exact.state_probs
+        if self._is_recurrent:
+            later = [np.bincount(own, minlength=self._num_states) for own in self._paths.states.T]
+            probs = np.concatenate([probs, np.array(later)[1:] / NUM_PATHS])
+        return self._wrap(self._rows(probs), None)
 
     @property
     def mean(self) -> Any:
@@ -113,12 +120,16 @@ class Forecast:
 
     def quantiles(self, q: Any) -> Any:
         """Each output's own: like `mean` for one level, and `(len(q), steps, D)` for several."""
-        levels = _checks.floats(q, "q")
-        _checks.require_shape(levels, "q", (), ("n",))
-        _checks.require_all((levels > 0) & (levels < 1), levels, "q", "between 0 and 1")
-        values = np.quantile(self._rows(self._paths[1], 1), levels, axis=0, method="inverted_cdf")
-        values = self._future.schema.obs.decode(values.astype(float))
-        return values if levels.ndim else self._wrap(values, self._future.obs_names)
+        levels = read_levels(q)
+        values = self._exact_quantiles(levels.ravel())
+        if values is None or self._is_recurrent or np.isnan(values).any():
+            exact = values
+            values = np.quantile(self._paths.obs, levels.ravel(), 0, method="inverted_cdf")
+            values = values.astype(float)
+            if exact is not None:
+                np.copyto(values[:, : self._num_exact], exact, where=~np.isnan(exact))
+        values = self._future.schema.obs.decode(self._rows(values, 1))
+        return values if levels.ndim else self._wrap(values[0], self._future.obs_names)
 
     def __repr__(self) -> str:
         return f"Forecast(steps={self._future.layout.row_ends[-1]}, num_states={self._num_states})"
@@ -150,13 +161,10 @@ def future_steps(
     if future.controls is not None:
         # Paths are simulated on first use, when the user's array may hold something else.
         future.controls = future.controls.with_blocks([future.controls.joined().copy()])
-    if (
-        history is not None
-        and model._emission_lags
-        and np.isnan(history[:, -model._emission_lags :]).any()
-    ):
+    num_lags = model._parts.emissions.num_lags
+    if history is not None and num_lags and np.isnan(history[:, -num_lags:]).any():
         raise ValueError(
-            f"a forecast needs the last {model._emission_lags} rows of {name} as lags, "
+            f"a forecast needs the last {num_lags} rows of {name} as lags, "
             "but a value in them is missing; "
             "end obs at its last complete rows, and forecast that many more steps"
         )
@@ -189,9 +197,9 @@ def forecast(
     """
     steps = _checks.whole_number(steps, "steps", 1)
     sequences = prepare(require_model(model), obs, controls, seq_ends, groups, history)
-    bound, layout = model._bind(sequences), sequences.layout
-    last = bound.per_sequence(bound.num_states)
-    bound.warn_of_gaps(bound.core.filter(bound.data, last=last)[2])
+    compiled, layout = model._compile(sequences), sequences.layout
+    found = compiled.core.filter(compiled.data, last=True)
+    compiled.warn_of_gaps(found.has_gaps)
     lags = (
         sequences.lags(model.num_lags, layout.ends - 1, inclusive=True) if model.num_lags else None
     )
@@ -206,7 +214,7 @@ def forecast(
         given = index_of(future.layout.own_frame(0))
         index = continued(past, steps) if given is None else given
         wrap = _as_given if frame is None else partial(_as_frame, frame, index)
-        results.append(Forecast(named, future, last[sequence], seed, wrap))
+        results.append(Forecast(named, future, found.last[sequence], seed, wrap))
     return results[0] if layout.is_one_sequence else results
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import threading
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,16 +29,20 @@ class OnlineFilter:
     Args:
         model: Any model.
         history: The `(L, D)` rows before the first. Missing by default.
-        state_probs: The filtered law of the row before the first, such as the last row of an
-            earlier `filtered_probs`. By default the first row is a sequence's first step.
+        state_probs: The filtered distribution of the row before the first, such as the last row
+            of an earlier `filtered_probs`. By default the first row is a sequence's first step.
     """
 
     def __init__(self, model: AbstractHMM, *, history: Any = None, state_probs: Any = None) -> None:
         self.model, self._log_start = require_model(model), None
+        # The model's state for each of the chain's.
+        self._model_states: Sequence[int] = ()
         if state_probs is not None:
+            probs = _checks.probabilities(state_probs, "state_probs", (model.num_states,))
+            self._model_states, entries = model._parts.state_map(len(probs))
             with np.errstate(divide="ignore"):
                 self._log_start = np.log(
-                    _checks.probabilities(state_probs, "state_probs", (model.num_states,))
+                    np.bincount(entries, probs, len(self._model_states))
                 ).tolist()
         width = getattr(model, "num_outputs", None)
         self._history = read_history(history, 1, model.num_lags, width, model._schema.obs)
@@ -47,16 +53,14 @@ class OnlineFilter:
         self.reset()
 
     def __getstate__(self) -> dict[str, Any]:
-        state = _core.Filter(*self._snapshot())
-        return {**vars(self), "_quick": None, "_lock": None, "_state": state}
+        return {**vars(self), "_quick": None, "_lock": None, "_state": self._snapshot()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
 
-    def _snapshot(self) -> tuple[list[float] | None, list[float], float, int]:
-        """The log of the filtered probabilities, the lags, the log-likelihood and the steps."""
+    def _snapshot(self) -> _core.Filter:
         with self._lock:
-            return self._state.__getnewargs__()
+            return copy.copy(self._state)
 
     def reset(self) -> None:
         """Go back to how the filter was made."""
@@ -66,18 +70,16 @@ class OnlineFilter:
 
     @property
     def filtered_probs(self) -> Array:
-        """`(K,)`, given the rows so far. Before the first, it is the filter's starting law."""
-        log_probs = self._snapshot()[0]
-        return (
-            np.array(self.model.initialization(), dtype=float)
-            if log_probs is None
-            else np.exp(log_probs)
-        )
+        """`(K,)`, given the rows so far. Before the first, it is the starting distribution."""
+        log_probs = self._snapshot().log_probs
+        if log_probs is None:
+            return np.array(self.model.initialization(), dtype=float)
+        return np.bincount(self._model_states, np.exp(log_probs))
 
     @property
     def log_likelihood(self) -> float:
         """That of the rows so far."""
-        return self._snapshot()[2]
+        return self._snapshot().log_likelihood
 
     def update(self, row: Any, controls: Any = None) -> float:
         """Take in one row, and return its predictive log density."""
@@ -104,33 +106,28 @@ class OnlineFilter:
         model = self.model
         if not sequences.layout.is_one_sequence:
             raise ValueError(f"obs must be one sequence, got {sequences.num_sequences}")
-        log_probs, history, log_likelihood, num_steps = self._snapshot()
-        history = history or [np.nan] * (model.num_lags * (sequences.shape.num_outputs or 0))
+        before = self._snapshot()
+        history = before.history or [np.nan] * (model.num_lags * (sequences.shape.num_outputs or 0))
         if len(history) != model.num_lags * (sequences.shape.num_outputs or 0):
             raise ValueError(
                 f"obs must have the {len(history) // model.num_lags} columns of the rows "
                 f"before it, got {sequences.shape.num_outputs}"
             )
         sequences.history = np.reshape(history, (1, model.num_lags, -1)) if history else None
-        bound = model._bind(sequences, resumed=log_probs is not None)
-        logs = np.empty(sequences.num_rows)
+        core, data, _, _ = model._compile(sequences, resumed=before.log_probs is not None)
         assert sequences.obs is not None
-        data = bound.data.with_table("obs", sequences.obs.for_core()) if history else bound.data
-        state = _core.Filter(log_probs, history, log_likelihood, num_steps)
-        state.advance(bound.core, data, logs)
-        self._state, self._shape = state, sequences.shape
-        if (
-            model._is_native
-            and not model._schema.is_coded
-            and model._native_emissions is not None
-            and model._native_emissions._families()
-        ):
-            self._quick = bound.core, sequences.shape.num_controls or 0
+        data = data.with_table("obs", sequences.obs.for_core()) if history else data
+        state = _core.Filter(before.log_probs, history, before.log_likelihood, before.num_steps)
+        logs = state.advance(core, data)
+        self._state, self._shape, self._model_states = state, sequences.shape, core.model_states
+        if model._parts.is_constant and core.num_outputs and not model._schema.is_coded:
+            self._quick = core, sequences.shape.num_controls or 0
         return sequences.layout.restore(logs, ["log_density"])
 
     def forecast(self, steps: int, future_controls: Any = None, *, seed: Seed = 0) -> Forecast:
-        """The law of the next steps. The filter does not move."""
-        (log_probs, history, _, _), model = self._snapshot(), self.model
+        """The distribution of the next steps. The filter does not move."""
+        state, model = self._snapshot(), self.model
+        log_probs, history = state.log_probs, state.history
         lags = np.reshape(history, (1, model.num_lags, -1)) if history else None
         if lags is None and model.num_lags:
             lags = np.full((1, model.num_lags, getattr(model, "num_outputs", None) or 1), np.nan)

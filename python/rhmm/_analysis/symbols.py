@@ -23,7 +23,7 @@ def symbol_moments(
     emissions: Emissions, column: int, symbols: Array, sequences: Sequences, state_probs: Array
 ) -> tuple[Array, Array]:
     """The mean and variance of one output at each step, given `(T, K)` state probabilities."""
-    family = [own for own in emissions._families() for _ in range(own.num_outputs)][column]
+    family = next(part for columns, part in emissions._by_columns() if column in columns)
     first, second = np.zeros((2, sequences.num_rows))
     for code, offset in enumerate(symbols - symbols[0]):
         obs = Table("obs", [np.full(sequences.num_rows, code)])

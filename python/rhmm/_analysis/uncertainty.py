@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _core
 from .._checks import Array
+from .._compiled.model import CompiledModel
 from .._data.arguments import prepare
-from .._data.sequences import Sequences
 from .._inference import require_model
 from .._models.abstract import AbstractHMM
-from .._models.bound import EVERYTHING
-from .._models.hmm import HMM
-from .directions import Directions
-
-MAX_PARAMETERS = 5000
-# Scaled to a unit diagonal, the information is good to about this.
-FLAT = 1e-7
+from .._parts.probabilities import is_sparse
 
 
 class ParameterCovariance(NamedTuple):
@@ -29,17 +22,18 @@ class ParameterCovariance(NamedTuple):
     matrix: Array
 
 
-def _require_built_in(model: AbstractHMM) -> HMM:
-    if isinstance(require_model(model), HMM) and model._is_native:
-        return cast(HMM, model)
-    raise TypeError(
-        "model must be built from built-in parts: "
-        f"the Python hooks of this {type(model).__name__} do not show their parameters"
-    )
+def _compile(model: AbstractHMM, *data: Any) -> CompiledModel:
+    if not require_model(model)._parts.is_native:
+        raise TypeError(
+            "model must be built from built-in parts: "
+            f"the Python hooks of this {type(model).__name__} do not show their parameters"
+        )
+    return model._compile(prepare(model, *data))
 
 
-def _skip_absent_start(model: HMM, flats: list[Array]) -> Iterator[Array]:
-    return iter(flats if model._init else flats[1:])
+def _uncertainty(model: AbstractHMM, *data: Any) -> _core.Uncertainty:
+    compiled = _compile(model, *data)
+    return compiled.core.uncertainty(compiled.data)
 
 
 def gradient(
@@ -57,50 +51,10 @@ def gradient(
     interior optimum. For a full covariance it is the symmetric G with `dL = trace(G @ dS)`.
     Priors, `fixed` and `shared` play no role.
     """
-    hmm = _require_built_in(model)
-    bound = hmm._bind(prepare(hmm, obs, controls, seq_ends, groups, history))
-    statistics = bound.core.smooth(bound.data, EVERYTHING)
-    bound.warn_of_gaps(statistics.has_gaps)
-    flats = _skip_absent_start(hmm, bound.core.gradient(statistics))
-    return hmm._paths([component._unpack(flats, add=True) for component in hmm._components()])
-
-
-class Uncertainty:
-    """The covariance of all parameters, which lie end to end in the order of the components."""
-
-    def __init__(self, model: HMM, sequences: Sequences) -> None:
-        if (model.num_parameters or 0) > MAX_PARAMETERS:
-            raise ValueError(
-                f"standard errors are limited to {MAX_PARAMETERS} free parameters, "
-                f"and the model has {model.num_parameters}"
-            )
-        bound = model._bind(sequences)
-        statistics = bound.core.smooth(bound.data, EVERYTHING).with_scales(bound.data.scales())
-        self.model, self.log_likelihood = model, statistics.log_likelihood
-        self.directions = directions = Directions(model, bound, statistics)
-        count = len(directions.moves)
-        information = np.reshape(
-            bound.core.information(bound.data, directions.nudges()), (count, count)
-        )
-        self._root, unknown = _core.inverse_root(information, FLAT)
-        self._loadings = directions.moves.T @ self._root
-        # A parameter is unknown if it moves, by more than noise, along a direction that is flat.
-        scales = np.sqrt(np.abs(np.nan_to_num(np.diagonal(information))))
-        reach = np.linalg.norm(directions.moves.T / np.where(scales > 0, scales, 1.0), axis=1)
-        self.unidentified = np.linalg.norm(directions.moves.T @ unknown, axis=1) > 1e-3 * reach
-        self.on_boundary = directions.on_boundary
-
-    def errors(self) -> list[dict[str, Array]]:
-        """For each component, like its arrays."""
-        errors = np.linalg.norm(self._loadings, axis=1)
-        return self.directions.split(np.where(self.unidentified | self.on_boundary, np.nan, errors))
-
-    def covariance(self) -> ParameterCovariance:
-        labels, free = self.directions.free_parameters()
-        loadings = np.where(
-            (self.unidentified | self.on_boundary)[free, None], np.nan, self._loadings[free]
-        )
-        return ParameterCovariance(labels, loadings @ loadings.T)
+    compiled = _compile(model, obs, controls, seq_ends, groups, history)
+    statistics = compiled.core.expect(compiled.data)
+    compiled.warn_of_gaps(statistics.has_gaps)
+    return model._parts.by_path(compiled.core.gradient(statistics), add=True)
 
 
 def standard_errors(
@@ -117,12 +71,10 @@ def standard_errors(
     A parameter on a boundary, or one that the data does not identify, gets NaN. One that is fixed,
     or is a softmax's reference, gets 0. The model should be at a maximum of the likelihood.
     """
-    hmm = _require_built_in(model)
-    errors = hmm._paths(
-        Uncertainty(hmm, prepare(hmm, obs, controls, seq_ends, groups, history)).errors()
-    )
+    found, parts = _uncertainty(model, obs, controls, seq_ends, groups, history), model._parts
+    errors = parts.by_path(found.errors())
     if isinstance(errors.get("trans"), np.ndarray):
-        errors["trans"][hmm.trans == 0] = np.nan
+        errors["trans"][parts.trans._public() == 0] = np.nan
     return errors
 
 
@@ -139,5 +91,10 @@ def parameter_covariance(
 
     The last free probability of a row is not one of them, and neither is a shared copy.
     """
-    hmm = _require_built_in(model)
-    return Uncertainty(hmm, prepare(hmm, obs, controls, seq_ends, groups, history)).covariance()
+    found = _uncertainty(model, obs, controls, seq_ends, groups, history)
+    rows: dict[int, str] = {}
+    for path, table in model._parts.by_path(found.rows(), add=True).items():
+        table = table.toarray() if is_sparse(table) else table
+        for at in np.argwhere(table > 0):
+            rows[int(table[tuple(at)]) - 1] = f"{path}{at.tolist() if len(at) else ''}"
+    return ParameterCovariance(list(rows.values()), found.covariance()[np.ix_([*rows], [*rows])])

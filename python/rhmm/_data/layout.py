@@ -137,7 +137,7 @@ class Layout:
     def bad_value(
         self, argument: str, row: int, column: int, value: float, expected: str
     ) -> ValueError:
-        argument = "obs" if argument == "densities" else argument
+        argument = "obs" if argument == "precomputed" else argument
         place = f"{self.name_row(row)}, {self.name_column(argument, column)}"
         is_symbol = argument == "obs" and any(self.schema.obs.labels[column : column + 1])
         advice = f"; {UNKNOWN_SYMBOL_ADVICE}" if is_symbol else ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -31,8 +32,6 @@ class Sequences:
     known: Array | None = None
     # Rows that lack this many lags are not scored, even if the model reads fewer.
     required_lags = 0
-    # What hooks get, kept between the iterations of a fit: by the number of lags that they read.
-    scored_rows: tuple[int, Any] | None = None
 
     def __init__(
         self, layout: Layout, obs: Table | None, controls: Table | None, history: Array | None
@@ -44,6 +43,11 @@ class Sequences:
         num_controls = None if controls is None else controls.width
         names = None if controls is None else layout.schema.controls.coded_names
         self.shape = Shape(num_outputs, num_controls, names)
+
+    @cached_property
+    def for_hooks(self) -> dict[Any, Any]:
+        """What hooks get, kept between the iterations of a fit."""
+        return {}
 
     def __sizeof__(self) -> int:
         """Dask reads this, and would otherwise move the rows between workers as if for free."""
@@ -99,6 +103,18 @@ class Sequences:
             new.known[self.layout.is_inserted] = -1
         return new
 
+    def of_outputs(self, columns: slice | None) -> Sequences:
+        """With only these columns of `obs`, or all. A lone one has no axis."""
+        if columns is None or self.obs is None:
+            return self
+        if (key := (columns.start, columns.stop)) not in self.for_hooks:
+            own = columns if columns.stop > columns.start + 1 else columns.start
+            obs = Table("obs", [block[:, own] for block in self.obs.for_core()])
+            history = None if self.history is None else self.history[..., columns]
+            self.for_hooks[key] = Sequences(self.layout, obs, self.controls, history)
+        found: Sequences = self.for_hooks[key]
+        return found
+
     def lags(self, num_lags: int, rows: Array, *, inclusive: bool = False) -> Array:
         """The `(n, L, D)` outputs before each of `rows`, or up to and including it."""
         assert self.obs is not None
@@ -125,6 +141,18 @@ class Sequences:
         new.known = None if self.known is None else self.known[rows]
         new.required_lags = self.required_lags
         return new
+
+
+def equal_sequences(
+    schema: Schema, length: int, count: int, obs: Any, controls: Any, history: Any
+) -> Sequences:
+    """`count` sequences of one length, from rows of numbers that lie end to end."""
+    layout = Layout("single", length * np.arange(1, count + 1, dtype=np.int64), schema)
+    tables = (
+        None if rows is None else Table(name, [rows])
+        for name, rows in (("obs", obs), ("controls", controls))
+    )
+    return Sequences(layout, next(tables), next(tables), history)
 
 
 def concatenate(parts: list[Sequences]) -> Sequences:

@@ -12,13 +12,15 @@ from .._data.cluster import Cluster
 from .._data.sequences import Sequences, concatenate
 from .._data.tables import Table
 from .._models.abstract import AbstractHMM
-from .._parts.glm import GLMEmissions
+from .._parts.precomputed import PrecomputedEmissions
 from .hooked import HookedProblem
 
 # Of a Python model's outputs, this many or fewer are taken to correlate.
 WIDEST_COUPLED = 16
 # An output of a Python model is taken for discrete if its first rows show so few values.
 MOST_VALUES, FIRST_ROWS = 20, 2000
+# Rarer symbols than these get no indicator of their own.
+MOST_SYMBOLS = 32
 
 
 def _size(sequences: Sequences) -> tuple[int, int]:
@@ -68,16 +70,30 @@ def _numbers(table: Table | None, num_rows: int) -> Array:
     return codes.reshape(rows.shape).astype(np.float64)
 
 
+def _gaussian_like(obs: Array, link: str | None) -> Array:
+    """Outputs on a scale where Gaussian clusters make sense."""
+    if link == "softmax":
+        symbols, counts = np.unique(obs[~np.isnan(obs)], return_counts=True)
+        commonest = symbols[np.argsort(-counts, kind="stable")[:MOST_SYMBOLS]]
+        return np.where(np.isnan(obs), np.nan, obs == commonest)
+    if link == "angle":
+        return np.concatenate([np.cos(obs), np.sin(obs)], axis=1)
+    return np.sqrt(obs) if link == "rate" else np.log(obs) if link == "log" else obs
+
+
 def _density_sums(sequences: Sequences, model: AbstractHMM) -> Array:
-    bound = model._bind(sequences, verify=False)
-    return np.array(_core.density_sums(bound.core, bound.data))
+    compiled = model._compile(sequences, verify=False)
+    return np.array(_core.density_sums(compiled.core, compiled.data))
 
 
 def _surprises(
     sequences: Sequences, model: AbstractHMM, sums: Any, count: int, first_rows: dict[int, int]
 ) -> list[tuple[int, int, float]]:
-    bound, first = model._bind(sequences, verify=False), first_rows[sequences.layout.first_sequence]
-    found = _core.surprises(bound.core, bound.data, sums, count)
+    compiled, first = (
+        model._compile(sequences, verify=False),
+        first_rows[sequences.layout.first_sequence],
+    )
+    found = _core.surprises(compiled.core, compiled.data, sums, count)
     return [(first + start, first + end, score) for start, end, score in found]
 
 
@@ -86,15 +102,17 @@ class Corpus:
 
     def __init__(self, template: Any, source: Sequences | Cluster) -> None:
         self._template, self._source = template, source
-        native = template._native_emissions
-        self._families = [] if native is None else native._families()
+        emissions = template._parts.emissions
+        has_families = emissions._is_built_in and not isinstance(emissions, PrecomputedEmissions)
+        self._families = [part for _, part in emissions._by_columns()] if has_families else []
         num_outputs = source.shape.num_outputs or 0
         self._is_coupled = 1 < num_outputs <= WIDEST_COUPLED
         if self._families:
-            covariances = getattr(self._families[0], "covariances", 0.0)
-            is_full = len(self._families) == 1 and np.ndim(covariances) == 3
+            is_full = any(own.factors is not None for own in emissions._part.parameters)
             self._is_coupled = is_full and num_outputs > 1
-        num_terms = 1 + num_outputs * template._emission_lags + (source.shape.num_controls or 0)
+        num_terms = (
+            1 + num_outputs * template._parts.emissions.num_lags + (source.shape.num_controls or 0)
+        )
         self.num_rows, self.num_sequences = source.num_rows, source.num_sequences
         self.num_columns = num_terms + num_outputs
         self.num_joint = num_terms + (num_outputs if self._is_coupled else 1)
@@ -108,9 +126,11 @@ class Corpus:
         features, is_discrete = self._features(rows)
         variances = [getattr(family, "shared", ()) for family in self._families]
         return _core.Sample(
-            template._bind(rows).data if template._is_native else HookedProblem(template, rows),
+            template._compile(rows).data
+            if template._parts.is_native
+            else HookedProblem(template, rows),
             features.core(),
-            template._emission_lags,
+            template._parts.emissions.num_lags,
             is_discrete,
             self._is_coupled and not any(is_discrete),
             bool(variances) and all("covariances" in shared for shared in variances),
@@ -125,7 +145,7 @@ class Corpus:
             columns = np.split(obs, np.cumsum([family.num_outputs for family in families])[:-1], 1)
             with np.errstate(invalid="ignore", divide="ignore"):
                 blocks = [
-                    family._features(own) if isinstance(family, GLMEmissions) else own
+                    _gaussian_like(own, family._link)
                     for family, own in zip(families, columns, strict=True)
                 ]
             is_discrete = [
@@ -133,7 +153,8 @@ class Corpus:
                 for family, block in zip(families, blocks, strict=True)
                 for _ in range(block.shape[1])
             ]
-            read = {column for f in families for column in f._control_positions(rows.shape)}
+            regressions = self._template._parts.emissions._regressions()
+            read = {column for own in regressions for column in own._control_positions(rows.shape)}
             controls = controls[:, sorted(read)]
         else:
             is_discrete = [np.unique(column).size <= MOST_VALUES for column in obs[:FIRST_ROWS].T]
@@ -146,7 +167,7 @@ class Corpus:
         """The stretches of each partition that `model` explains worst."""
         source = self._source
         if isinstance(model, _core.Model):
-            model = self._template._absorb(iter(model.parameters()))
+            model = self._template._absorb(model)
         sums = np.sum(source.map(_density_sums, model), axis=0).tolist()
         found = source.map(_surprises, model, sums, count, _first_rows(source))
         return [stretch for own in found for stretch in own]

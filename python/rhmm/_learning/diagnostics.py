@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._analysis.labels import regressor_names
+from .. import _core
+from .._analysis.labels import control_names, lag_names
 from .._errors import (
     CollinearityWarning,
     ConvergenceWarning,
@@ -23,23 +24,23 @@ def _states(flags: list[bool]) -> str:
     return ", ".join(f"state {state}" for state, flag in enumerate(flags) if flag)
 
 
-def require_evidence(num_observations: int) -> None:
+def require_scored_rows(num_observations: int) -> None:
     if num_observations == 0:
         raise ValueError(
-            "obs has no row that carries evidence: each lacks its outputs, a lag or a control"
+            "obs has no row that can be scored: each lacks its outputs, a lag or a control"
         )
 
 
-def warn_of_states(health: list[tuple[float, bool, bool]]) -> None:
+def warn_of_states(health: list[_core.StateHealth]) -> None:
     problems = {
         "no rows belong to {}, so the data says nothing of the parameters": [
-            rows < UNUSED for rows, _, _ in health
+            own.occupancy < UNUSED for own in health
         ],
         "the variance is at its floor in {}: a flat stretch, ties or too few rows": [
-            rows >= UNUSED and at_floor for rows, at_floor, _ in health
+            own.occupancy >= UNUSED and own.at_floor for own in health
         ],
         "too few rows belong to {} for a sound estimate": [
-            collapsed and not at_floor for _, at_floor, collapsed in health
+            own.collapsed and not own.at_floor for own in health
         ],
     }
     if found := [text.format(_states(flags)) for text, flags in problems.items() if any(flags)]:
@@ -48,8 +49,10 @@ def warn_of_states(health: list[tuple[float, bool, bool]]) -> None:
 
 def warn_of_gaps(result: FitResult, has_gaps: bool) -> None:
     model = result.model
-    require_evidence(result.num_observations)
-    if has_gaps or (not model._is_native and result.num_observations < result._source.num_rows):
+    require_scored_rows(result.num_observations)
+    if has_gaps or (
+        not model._parts.is_native and result.num_observations < result._source.num_rows
+    ):
         for _, _, skipped in result._source.map(score, model):
             if skipped:
                 warn(skipped, SkippedRowsWarning)
@@ -73,7 +76,7 @@ def warn_of_convergence(
             ConvergenceWarning,
         )
     elif (
-        not result.model._is_native
+        not result.model._parts.is_native
         and (fell := np.diff(evolution) < -1e-8 * (1 + np.abs(evolution[1:]))).any()
     ):
         warn(
@@ -90,7 +93,9 @@ def warn_of_convergence(
         )
 
 
-def warn_of_columns(result: FitResult, dependent: list[int]) -> None:
+def warn_of_columns(
+    result: FitResult, redundant: list[_core.Redundancy], dependent: list[int]
+) -> None:
     model = result.model
     if dependent:
         columns = model.obs_columns or range(max(dependent) + 1)
@@ -101,13 +106,12 @@ def warn_of_columns(result: FitResult, dependent: list[int]) -> None:
             "leave those outputs out",
             CollinearityWarning,
         )
-    regressions = reversed(model._regressions()) if any(result._redundant) else ()
-    for regression, redundant in zip(regressions, reversed(result._redundant), strict=False):
-        if redundant:
-            names = regressor_names(model, regression)
+    for place, part in model._parts.walk() if redundant else ():
+        for found in (own for own in redundant if own.path == place.path):
+            names = lag_names(model, place, part) + control_names(model, part)
             warn(
-                f"the other regressors of {type(regression).__name__} make these redundant, so "
+                f"the other regressors of {type(part).__name__} make these redundant, so "
                 "their weights are left as they were: "
-                f"{', '.join(names[term] for term in redundant)}",
+                f"{', '.join(names[term] for term in found.regressors)}",
                 CollinearityWarning,
             )

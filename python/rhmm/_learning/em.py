@@ -9,13 +9,14 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from .. import _checks, _core
+from .._adapters.per_state import PerStateEmissions
 from .._checks import Array
 from .._data.cluster import Cluster, read_source
 from .._data.sequences import Sequences
 from .._errors import warn
 from .._inference import require_model, score
 from .._models.abstract import AbstractHMM
-from .._models.hmm import HMM
+from .._parts.frozen import overrides
 from .diagnostics import warn_of_columns, warn_of_convergence, warn_of_gaps, warn_of_states
 from .hooked import HookedProblem
 from .progress import Mode, Progress
@@ -63,6 +64,12 @@ def _scales(sequences: Sequences) -> list[float]:
     return sequences.core(controls=False).scales()
 
 
+def _plain_states(model: AbstractHMM) -> list[int]:
+    lists = [part for _, part in model._parts.walk() if isinstance(part, PerStateEmissions)]
+    states = {state for part in lists for state in part._plain_states()}
+    return [] if overrides(type(model), "m_step") else sorted(states)
+
+
 def iterate(
     guess: Any,
     source: Sequences | Cluster,
@@ -70,7 +77,7 @@ def iterate(
     search: _core.Search | None = None,
 ) -> Outcome:
     """EM from `guess` or, with `search`, from the best of many starts."""
-    if isinstance(guess, HMM) and (plain := guess._unfittable_states()):
+    if plain := _plain_states(guess):
         warn(
             f"the emissions of states {plain} are plain distributions, which EM leaves alone; "
             "write a ControlledEmission with a fit method to learn them",
@@ -80,7 +87,7 @@ def iterate(
 
     def to_python(model: Any) -> Any:
         if isinstance(model, _core.Model):
-            model = guess._absorb(iter(model.parameters()))
+            model = guess._absorb(model)
         return model._named(*names)
 
     atol, max_iterations, accelerate, callback, progress, _ = settings
@@ -94,21 +101,22 @@ def iterate(
     fitting = _core.Fitting(atol, max_iterations, accelerate, on_iteration, on_progress, search)
     try:
         if isinstance(source, Cluster):
-            if not guess._is_native:
+            if not guess._parts.is_native:
                 raise TypeError(
                     "a model with Python parts cannot be fitted on a bag: "
                     "its hooks need all the rows in one place"
                 )
-            scales = reduce(_core.merge_scales, source.map(_scales)) if guess._families() else []
+            core = guess._parts.core(source.shape)
+            scales = reduce(_core.merge_scales, source.map(_scales)) if core.num_outputs else []
             fitted = fitting.remote(
-                guess._compile(source.shape),
+                core,
                 lambda core: expect_all(source, to_python(core)),
                 lambda core: sum(own for own, _, _ in source.map(score, to_python(core))),
                 scales,
             )
-        elif guess._is_native:
-            bound = guess._bind(source)
-            fitted = fitting.native(bound.core, bound.data)
+        elif guess._parts.is_native:
+            compiled = guess._compile(source)
+            fitted = fitting.native(compiled.core, compiled.data)
         else:
             size = guess._count_states(source)
             fitted = fitting.hooked(guess, HookedProblem(guess, source), size)
@@ -119,7 +127,7 @@ def iterate(
     if isinstance(model, _core.Model):
         core = model
     else:
-        core, statistics = statistics.bound.core, statistics.with_scales()
+        core, statistics = statistics.compiled.core, statistics.with_scales()
     model = to_python(model) if len(evolution) > 1 or search else guess._named(*names)
     return Outcome(model, fitted, statistics, core)
 
@@ -149,13 +157,13 @@ def conclude(
     vars(result).update(
         _guess=guess,
         _source=source,
-        _redundant=redundant,
-        _occupancy=[state[0] for state in health],
+        _num_redundant=sum(own.num_free for own in redundant),
+        _occupancy=[state.occupancy for state in health],
     )
     warn_of_gaps(result, outcome.statistics.has_gaps)
     warn_of_convergence(result, settings.atol, fitted.stalled, diverging)
     warn_of_states(health)
-    warn_of_columns(result, outcome.core.dependent_outputs(outcome.statistics))
+    warn_of_columns(result, redundant, outcome.core.dependent_outputs(outcome.statistics))
     return result
 
 

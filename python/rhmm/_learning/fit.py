@@ -57,6 +57,7 @@ def fit(
     prior: Any = None,
     emission_columns: Any = None,
     transition_columns: Any = (),
+    initial_columns: Any = (),
     init: Literal["auto", "stationary", "free"] = "auto",
     stickiness: float = 0.0,
     allowed_transitions: Any = None,
@@ -86,7 +87,7 @@ def fit(
         num_states: K, up to 1,024.
         num_lags: L, for Gaussian and Student's t outputs.
         family: `"gaussian"`, `"student_t"`, `"poisson"`, `"negative_binomial"`, `"gamma"`,
-            `"bernoulli"` or `"categorical"`, or a list with one for each output.
+            `"bernoulli"`, `"categorical"` or `"von_mises"`, or a list with one for each output.
         covariance: `"full"`, `"diag"` or `"spherical"`.
         intercept: If false, the biases are fixed at zero, and every level of a factor has a dummy.
         shared: What is equal across states: names, or a dict from name to mask. A bare name means
@@ -94,9 +95,11 @@ def fit(
             as `"trans.control_weights"` means just that.
         fixed: What keeps its plain value: 0 for a coefficient, 1 for a variance, a shape or a
             dispersion, 5 for `dofs`. For other values, pass a `guess`.
-        prior: A `MatrixNormalInverseWishart` for Gaussian outputs, or a ridge strength.
+        prior: A `MatrixNormalInverseWishart` for Gaussian outputs, or a ridge strength on the
+            weights. For probabilities and rates with no weights, a number is a pseudo-count.
         emission_columns: The controls that emissions read. By default, all the others.
         transition_columns: The controls that drive `LogitTransitions`.
+        initial_columns: The controls that drive `LogitInitial`, from each sequence's first row.
         init: `"stationary"`; `"free"`, for plain maximum likelihood; or `"auto"`, which is
             stationary for one sequence and for several adds one pseudo-sequence.
         stickiness: A pseudo-count on the diagonal of `trans`.
@@ -124,6 +127,7 @@ def fit(
         prior,
         emission_columns,
         transition_columns,
+        initial_columns,
         init,
         stickiness,
         allowed_transitions,

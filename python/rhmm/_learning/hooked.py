@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from .. import _core
+from .._adapters.chain import HookedTransitions
 from .._checks import Array
+from .._compiled.posterior import HookPosterior
 from .._data.sequences import Sequences
 from .._models.abstract import AbstractHMM
-from .._models.bound import HookPosterior
 from .._models.hmm import HMM
 
 # A guess with zero weights can hide a hook that mixes rows up, so its successor is checked too.
@@ -24,7 +25,7 @@ class HookedProblem:
     def evaluate(self, model: AbstractHMM) -> tuple[float, float, HookPosterior]:
         self._num_evaluations += 1
         posterior = HookPosterior(
-            model._bind(self._sequences, verify=self._num_evaluations <= VERIFIED_MODELS)
+            model._compile(self._sequences, verify=self._num_evaluations <= VERIFIED_MODELS)
         )
         return posterior.statistics.log_likelihood, model._checked_log_prior(), posterior
 
@@ -32,23 +33,20 @@ class HookedProblem:
         return model._stepped(posterior)
 
     def start_from(self, log_densities: Array) -> AbstractHMM:
-        bound = self._template._bind(self._sequences, densities=False, verify=False)
-        labelled = bound._replace(data=bound.data.with_table("densities", [log_densities]))
+        compiled = self._template._compile(self._sequences, densities=False, verify=False)
+        labelled = compiled._replace(data=compiled.data.with_table("densities", [log_densities]))
         return self._template._stepped(HookPosterior(labelled, soften=True))
 
     def floored(self, model: AbstractHMM, least: float) -> AbstractHMM:
         """Only the built-in parts have a floor."""
         if not isinstance(model, HMM):
             return model
-        core = model._bind(self._sequences, densities=False, verify=False).core
-        absorb = model._absorb_chain if model._native_emissions is None else model._absorb
-        return absorb(iter(_core.floored(core, least).parameters()))
+        core = model._compile(self._sequences, densities=False, verify=False).core
+        return model._absorb(_core.floored(core, least))
 
     def draw_paths(self, model: AbstractHMM, seed: int, count: int) -> Array:
-        bound = model._bind(self._sequences, verify=False)
-        states = np.empty(count * self._sequences.num_rows, np.int64)
-        bound.core.paths(bound.data, seed, states, None)
-        return states
+        compiled = model._compile(self._sequences, verify=False)
+        return compiled.core.paths(compiled.data, seed, count).states
 
     def collapsed(self, model: AbstractHMM, posterior: HookPosterior) -> list[int]:
         """Hooks hide their variances, but few rows of a far higher density give them away."""
@@ -58,8 +56,7 @@ class HookedProblem:
         has_few = (occupancy >= 0.5) & (occupancy < needed)
         if not has_few.any():
             return []
-        logs = posterior.bound.per_row(len(occupancy))
-        posterior.bound.core.tabulate(posterior.bound.data, None, logs)
+        logs = posterior.compiled.core.log_densities(posterior.compiled.data)
         totals = (np.where(np.isfinite(logs), logs, 0) * posterior.smoothed_probs).sum(0)
         means = totals / np.maximum(occupancy, 0.5)
         usual = totals[~has_few].sum() / max(occupancy[~has_few].sum(), 1)
@@ -71,6 +68,6 @@ class HookedProblem:
 
     def diverging(self, posterior: HookPosterior) -> list[int]:
         """A hook may mean its transitions to be certain, so only built-in ones are judged."""
-        if not getattr(self._template, "_has_native_moves", False):
+        if isinstance(self._template._parts.trans, HookedTransitions):
             return []
-        return _core.diverging_origins(posterior.bound.core, posterior.bound.data)
+        return _core.diverging_origins(posterior.compiled.core, posterior.compiled.data)

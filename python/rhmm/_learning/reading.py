@@ -15,7 +15,7 @@ from .._data.sequences import Sequences, Shape
 from .._data.survey import MAX_WIDTH, Roles
 from .._data.tables import Table, is_list_of_sequences
 from .._models.abstract import AbstractHMM
-from .._parts.regression import column_list
+from .._parts.part import column_list
 from .template import Description, control_positions, require_sound
 
 
@@ -83,7 +83,13 @@ def read_fit_data(
     # A frame's other columns need not hold numbers if the ones to read are all named.
     wanted = None
     if model.emission_columns is not None and not isinstance(controls, np.ndarray):
-        named = column_list(model.emission_columns) + column_list(model.transition_columns)
+        named = sum(
+            map(
+                column_list,
+                (model.emission_columns, model.transition_columns, model.initial_columns),
+            ),
+            (),
+        )
         if named and all(isinstance(column, str) for column in named):
             wanted = tuple(dict.fromkeys(named))
     num_lags = _checks.whole_number(model.num_lags, "num_lags", 0, MAX_WIDTH)

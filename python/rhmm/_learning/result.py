@@ -8,10 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from .._checks import Array
-from .._models.hmm import HMM
 
 if TYPE_CHECKING:
     from .._analysis.report import Report
@@ -26,7 +23,7 @@ class FitResult:
         log_likelihood: That of `model`.
         evolution: The log-likelihood plus the log prior: first the start's, last that of `model`.
         converged: Whether EM reached a maximum, to within `atol`.
-        num_observations: The number of steps that carry evidence.
+        num_observations: The number of steps that are scored.
         optima: The distinct maxima that the search met, best first, as `(objective, count)` pairs.
             It is empty after `baum_welch`, which does not search.
     """
@@ -41,7 +38,8 @@ class FitResult:
     _guess: Any = field(default=None, init=False, repr=False)
     # The data, for the summary's standard errors. It is not pickled.
     _source: Any = field(default=None, init=False, repr=False)
-    _redundant: list[list[int]] = field(default_factory=list, init=False, repr=False)
+    # The number of weights on regressors that add nothing.
+    _num_redundant: int = field(default=0, init=False, repr=False)
     _occupancy: list[float] = field(default_factory=list, init=False, repr=False)
 
     def __iter__(self) -> Iterator[Any]:
@@ -58,12 +56,7 @@ class FitResult:
     def num_parameters(self) -> int | None:
         """How many are free. None for a Python model that has no `num_parameters` attribute."""
         count: int | None = getattr(self._guess, "num_parameters", None)
-        if count is not None and isinstance(self._guess, HMM):
-            regressions = reversed(self._guess._regressions())
-            for regression, terms in zip(regressions, reversed(self._redundant), strict=False):
-                ids = regression._pack(regression._ids())[0][..., 1:][..., terms]
-                count -= len(np.unique(ids[ids >= 0]))
-        return count
+        return None if count is None else count - self._num_redundant
 
     def _criterion(self, penalty: float) -> float:
         if self.num_parameters is None:

@@ -13,10 +13,9 @@ from .._data.sequences import Sequences
 from .._inference import score
 from .._models.abstract import AbstractHMM
 from .._models.hmm import HMM
-from .._parts.logit import LogitTransitions
 from .._parts.probabilities import Probabilities
 from .corpus import Corpus, stretches
-from .diagnostics import require_evidence
+from .diagnostics import require_scored_rows
 from .em import Settings, conclude, iterate
 from .result import FitResult
 from .template import Description, build_template
@@ -50,24 +49,23 @@ def _allowed(model: AbstractHMM) -> Array | None:
     """If the chain has structural zeros, the transitions that it allows, and then the starts."""
     if not isinstance(model, HMM):
         return None
-    allowed, trans = np.ones((model.num_states + 1, model.num_states), dtype=bool), model._trans
-    if isinstance(trans, Probabilities):
-        allowed[:-1] = trans.dense(trans.values) > 0
-    elif isinstance(trans, LogitTransitions):
-        allowed[:-1] = trans.biases > -np.inf
-    if isinstance(model._init, Probabilities):
-        allowed[-1] = model._init.values > 0
+    allowed = np.ones((model.num_states + 1, model.num_states), dtype=bool)
+    for rows, part in ((allowed[:-1], model._trans), (allowed[-1], model._init)):
+        if isinstance(part, Probabilities):
+            rows[...] = part._part.parameters[0].array() > 0
+        elif part._part.link == "softmax":
+            rows[...] = part._part.parameters[0].array() > -np.inf
     return None if allowed.all() else allowed
 
 
 def _level_sums(sequences: Sequences, model: AbstractHMM, centre: float) -> Array:
-    bound = model._bind(sequences)
-    return np.array(bound.core.level_sums(bound.data, centre))
+    compiled = model._compile(sequences)
+    return np.array(compiled.core.level_sums(compiled.data, centre))
 
 
 def _ascending(model: Any, source: Sequences | Cluster, order_by: str, centre: float) -> Array:
     """The states by the first output's mean or variance. Unused ones come last."""
-    covariances = getattr(model.emissions._families()[0], "covariances", None)
+    covariances = getattr(model.emissions._by_columns()[0][1], "covariances", None)
     if order_by == "variance" and covariances is not None:
         return np.argsort(covariances.reshape(model.num_states, -1)[:, 0], kind="stable")
     weights, sums, squares = np.sum(source.map(_level_sums, model, centre), axis=0).T
@@ -100,8 +98,10 @@ def search_and_fit(
         typical = _typical_rows(source)
         model = build_template(model, source, whole or source, typical)
         centre = float(np.nan_to_num(np.fmin.reduce(typical[:, 0])))
+    if model._parts.is_native:
+        model._parts.core(source.shape).require_room()
     # This also finds any bad value, while rows still have the numbers that the user knows.
-    require_evidence(sum(count for _, count, _ in source.map(score, model)))
+    require_scored_rows(sum(count for _, count, _ in source.map(score, model)))
 
     if settings.has_auto_atol:
         num_parameters = max(getattr(model, "num_parameters", None) or 0, 100)
@@ -113,7 +113,7 @@ def search_and_fit(
         model.num_states if isinstance(source, Cluster) else model._count_states(source),
         allowed,
         has_guess,
-        None if neighbour is None else neighbour._compile(source.shape),
+        None if neighbour is None else neighbour._parts.core(source.shape),
         restarts,
         _checks.core_seed(choices.seed),
     )
@@ -122,11 +122,5 @@ def search_and_fit(
         return conclude(outcome, model, source, settings)
     order = _ascending(outcome.model, source, choices.order_by, centre)
     result = conclude(outcome, model, source, settings, order)
-    trans = result.model.trans
-    if (
-        isinstance(trans, LogitTransitions)
-        and not trans.fixed
-        and not isinstance(trans.shared, dict)
-    ):
-        vars(result)["model"] = result.model._replace(_trans=trans._rebased())
+    vars(result)["model"] = result.model._rebased()
     return result

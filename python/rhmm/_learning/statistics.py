@@ -8,12 +8,12 @@ from operator import add
 from typing import Any, TypeVar
 
 from .. import _core
+from .._compiled.posterior import HookPosterior
 from .._data.cluster import Cluster, read_source
 from .._data.schema import Names
 from .._data.sequences import Sequences, Shape, concatenate
 from .._inference import require_model
 from .._models.abstract import AbstractHMM
-from .._models.bound import EVERYTHING, HookPosterior
 
 Model = TypeVar("Model", bound=AbstractHMM)
 
@@ -26,20 +26,14 @@ class Statistics:
     themselves, so a Python model's statistics hold them.
     """
 
-    _sums: _core.Statistics
+    log_likelihood: float
+    num_observations: int
     _shape: Shape
     _obs_names: Names
     # Tells built-in models apart: the sums are about residuals against one model's parameters.
-    _fingerprint: bytes
+    _fingerprint: int
+    _sums: _core.Statistics | None = None
     _sequences: tuple[Sequences, ...] = ()
-
-    @property
-    def log_likelihood(self) -> float:
-        return self._sums.log_likelihood
-
-    @property
-    def num_observations(self) -> int:
-        return self._sums.num_observations
 
     def __add__(self, other: Statistics) -> Statistics:
         if not isinstance(other, Statistics):
@@ -49,8 +43,13 @@ class Statistics:
                 "statistics add only if they come from the same model "
                 "and the same columns, in the same order"
             )
-        sequences = self._sequences + other._sequences
-        return replace(self, _sums=self._sums + other._sums, _sequences=sequences)
+        return replace(
+            self,
+            log_likelihood=self.log_likelihood + other.log_likelihood,
+            num_observations=self.num_observations + other.num_observations,
+            _sums=self._sums and other._sums and self._sums + other._sums,
+            _sequences=self._sequences + other._sequences,
+        )
 
     def __radd__(self, other: int) -> Statistics:
         return self if other == 0 else NotImplemented
@@ -62,18 +61,9 @@ class Statistics:
         )
 
 
-def _fingerprint(core: _core.Model) -> bytes:
-    import hashlib  # slow to import, and seldom needed
-
-    digest = hashlib.sha1(usedforsecurity=False)
-    for array in core.parameters():
-        digest.update(len(array).to_bytes(8, "little") + array.tobytes())
-    return digest.digest()
-
-
 def expect(sequences: Sequences, model: AbstractHMM) -> _core.Statistics:
-    bound = model._bind(sequences)
-    return bound.core.smooth(bound.data, EVERYTHING)
+    compiled = model._compile(sequences)
+    return compiled.core.expect(compiled.data)
 
 
 def expect_all(source: Sequences | Cluster, model: AbstractHMM) -> _core.Statistics:
@@ -81,13 +71,14 @@ def expect_all(source: Sequences | Cluster, model: AbstractHMM) -> _core.Statist
 
 
 def _statistics(sequences: Sequences, model: AbstractHMM) -> Statistics:
-    bound = model._bind(sequences)
-    sums = bound.core.smooth(bound.data, EVERYTHING).with_scales(bound.data.scales())
-    bound.warn_of_gaps(sums.has_gaps)
-    if model._is_native:
-        return Statistics(sums, sequences.shape, sequences.obs_names, _fingerprint(bound.core))
+    compiled = model._compile(sequences)
+    sums = compiled.core.expect(compiled.data).with_scales(compiled.data.scales())
+    compiled.warn_of_gaps(sums.has_gaps)
+    facts = sums.log_likelihood, sums.num_observations, sequences.shape, sequences.obs_names
+    if model._parts.is_native:
+        return Statistics(*facts, compiled.core.fingerprint(), sums)
     rows = sequences.select(sequences.layout.starts, sequences.layout.ends, model.num_lags)
-    return Statistics(sums, sequences.shape, sequences.obs_names, bytes(len(sums.starts)), (rows,))
+    return Statistics(*facts, compiled.core.num_states, None, (rows,))
 
 
 def expected_statistics(
@@ -111,14 +102,12 @@ def maximize(model: Model, statistics: Statistics) -> Model:
             f"statistics must come from expected_statistics, got {type(statistics).__name__}"
         )
     names = (statistics._obs_names, statistics._shape.control_names)
-    if statistics._sequences and not require_model(model)._is_native:
-        posterior = HookPosterior(model._bind(concatenate(list(statistics._sequences))))
+    if statistics._sequences and not require_model(model)._parts.is_native:
+        posterior = HookPosterior(model._compile(concatenate(list(statistics._sequences))))
         return model._stepped(posterior)._named(*names)
-    native: Any = model
-    if (
-        not require_model(model)._is_native
-        or _fingerprint(core := native._compile(statistics._shape)) != statistics._fingerprint
-    ):
+    native: Any = require_model(model)
+    core = native._parts.core(statistics._shape) if native._parts.is_native else None
+    if core is None or core.fingerprint() != statistics._fingerprint:
         raise ValueError("statistics must come from the model that is passed with them")
-    updated: Model = native._absorb(iter(core.maximize(statistics._sums).parameters()))
+    updated: Model = native._absorb(core.maximize(statistics._sums))
     return updated._named(*names)

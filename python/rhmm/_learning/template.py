@@ -10,26 +10,23 @@ import numpy as np
 from .. import _checks
 from .._checks import Array
 from .._data.cluster import Cluster
-from .._data.schema import Columns
+from .._data.schema import Columns, Schema
 from .._data.sequences import Sequences, Shape
 from .._data.survey import MAX_WIDTH
 from .._models.hmm import HMM
-from .._parts import glm
-from .._parts.combined import IndependentEmissions
 from .._parts.constraints import as_mapping
 from .._parts.emissions import Family
-from .._parts.gaussian import GaussianEmissions, StudentTEmissions
-from .._parts.logit import LogitTransitions
+from .._parts.frozen import SAVED_CLASSES
+from .._parts.gaussian import GaussianEmissions
+from .._parts.independent import IndependentEmissions
+from .._parts.logit import LogitInitial, LogitTransitions
+from .._parts.part import Part, column_list, column_positions, declarations
 from .._parts.prior import MatrixNormalInverseWishart
-from .._parts.regression import Regression, column_list, column_positions
 
-FAMILIES: dict[str, Any] = {
-    "gaussian": GaussianEmissions,
-    "student_t": StudentTEmissions,
-    **{kind._family: kind for kind in glm.GLMEmissions.__subclasses__()},
-}
 MAX_STATES = 1024
+# A template stays in its state with this probability, and else draws one evenly.
 STAY = 0.8
+CHAIN = ("init", "trans")
 
 
 class Description(NamedTuple):
@@ -45,6 +42,7 @@ class Description(NamedTuple):
     prior: Any = None
     emission_columns: Any = None
     transition_columns: Any = ()
+    initial_columns: Any = ()
     init: Any = "auto"
     stickiness: Any = 0.0
     allowed_transitions: Any = None
@@ -54,61 +52,50 @@ class Description(NamedTuple):
 def _split_outputs(family: Any, width: int) -> list[tuple[Any, slice]]:
     """The class of each part, and its columns."""
     names = [family] if isinstance(family, str) else list(family)
+    families = {
+        kind._kind: kind
+        for kind in SAVED_CLASSES.values()
+        if issubclass(kind, Family) and "_kind" in vars(kind)
+    }
     for name in names:
-        _checks.one_of(name, "family", FAMILIES)
+        _checks.one_of(name, "family", families)
     if isinstance(family, str) and (family != "categorical" or width == 1):
-        return [(FAMILIES[family], slice(0, width))]
+        return [(families[family], slice(0, width))]
     names = names * width if isinstance(family, str) else names
     if len(names) != width:
         raise ValueError(
             f"family must name one family for each of the {width} outputs, got {len(names)}"
         )
-    return [(FAMILIES[name], slice(column, column + 1)) for column, name in enumerate(names)]
+    return [(families[name], slice(column, column + 1)) for column, name in enumerate(names)]
 
 
-def _covariance(variances: Array, form: str) -> Array:
-    if form == "spherical":
-        return np.asarray(variances.mean())
-    return np.diag(variances) if form == "full" else variances
-
-
-def _plain_arrays(
-    kind: Any, width: int, num_rows: int, description: Description
-) -> dict[str, Array]:
-    """One state's parameters as they are when fixed: no level, unit spread."""
-    arrays = {"biases": np.zeros(num_rows)}
-    if issubclass(kind, GaussianEmissions):
-        arrays["covariances"] = _covariance(np.ones(width), description.covariance)
-        if description.num_lags:
-            arrays["lag_weights"] = np.zeros((width, width * description.num_lags))
-        return arrays | ({"dofs": np.array(5.0)} if kind is StudentTEmissions else {})
-    return arrays | {name: np.ones(width) for name in kind._extras}
-
-
-def _typical_arrays(kind: Any, obs: Array, description: Description) -> dict[str, Array]:
-    """One state's parameters at the scale of the data."""
-    if kind is glm.CategoricalEmissions:
-        return {}
-    if not issubclass(kind, GaussianEmissions):
-        return {"biases": kind._typical_biases(obs)}
-    centres = np.nanmedian(obs, axis=0)
-    variances = np.nanmean((obs - centres) ** 2, axis=0)
-    variances = np.where(variances > 0, np.clip(variances, 1e-290, 1e290), 1.0)
-    return {"biases": centres, "covariances": _covariance(variances, description.covariance)}
+def _plain_arrays(kind: Any, sizes: dict[str, int], covariance: str) -> dict[str, Array]:
+    """The parameters as they are when fixed: no level, unit spread."""
+    arrays = {}
+    for declared in declarations(kind._kind):
+        shape = [sizes[axis] for axis in declared.axes]
+        if declared.domain == "covariance":
+            shape = shape[: {"full": 3, "diag": 2, "spherical": 1}[covariance]]
+        if all(shape):
+            is_matrix = declared.domain == "covariance" and len(shape) == 3
+            arrays[declared.name] = np.full(
+                shape, np.eye(shape[1]) if is_matrix else declared.plain
+            )
+    return arrays
 
 
 def _constraints(
-    constraint: Any, argument: str, parts: dict[str, Regression], shape: Shape, controls: Columns
+    constraint: Any, argument: str, parts: dict[str, Part], shape: Shape, controls: Columns
 ) -> dict[str, dict[str, Any]]:
     """For each part's path, and for the model itself under "", a mask for each parameter."""
     masks: dict[str, dict[str, Any]] = {path: {} for path in ("", *parts)}
     for key, mask in as_mapping(constraint, argument).items():
         matches: list[tuple[str, str, Any]] = (
-            [("", key, mask)] if argument == "fixed" and key in ("init", "trans") else []
+            [("", key, mask)] if argument == "fixed" and key in CHAIN else []
         )
         for path, part in parts.items():
-            is_emission = path != "trans"
-            for name in part._present(part._arrays()):
+            is_emission = path not in CHAIN
+            for name in part._arrays():
                 if key == f"{path}.{name}" or (is_emission and key in (name, f"emissions.{name}")):
                     matches.append((path, name, mask))
         if not matches and key in (*(controls.names or ()), *(shape.control_names or ())):
@@ -118,7 +105,7 @@ def _constraints(
                 for path, part in parts.items()
             }
             readers = [path for path, chosen in read.items() if chosen.any()]
-            for path in [path for path in readers if path != "trans"] or readers:
+            for path in [path for path in readers if path not in CHAIN] or readers:
                 chosen = np.logical_and(np.asarray(mask)[..., None], read[path])
                 matches.append((path, "control_weights", chosen))
         if not matches and key == "trans":
@@ -130,9 +117,9 @@ def _constraints(
             )
         if not matches:
             names = dict.fromkeys(
-                name if path != "trans" else f"trans.{name}"
+                f"{path}.{name}" if path in CHAIN else name
                 for path, part in parts.items()
-                for name in part._present(part._arrays())
+                for name in part._arrays()
             )
             raise ValueError(
                 f"{argument} names {key!r}, "
@@ -162,35 +149,41 @@ def _positions(asked: Any, shape: Shape, controls: Columns, argument: str) -> li
     return [coded.index(term) for term in terms]
 
 
-def control_positions(
-    description: Description, source: Sequences | Cluster
-) -> tuple[list[int], list[int]]:
-    """The positions of the controls that emissions read, and of those that transitions read."""
+class Readers(NamedTuple):
+    """The positions of the controls that each part reads."""
+
+    init: list[int]
+    trans: list[int]
+    emissions: list[int]
+
+
+def control_positions(description: Description, source: Sequences | Cluster) -> Readers:
     shape, controls = source.shape, source.schema.controls
-    driving = _positions(description.transition_columns, shape, controls, "transition_columns")
+    chain = [
+        _positions(getattr(description, argument), shape, controls, argument)
+        for argument in ("initial_columns", "transition_columns")
+    ]
     if description.emission_columns is None:
-        emitting = [column for column in range(shape.num_controls or 0) if column not in driving]
+        taken = {*chain[0], *chain[1]}
+        emitting = [column for column in range(shape.num_controls or 0) if column not in taken]
     else:
         emitting = _positions(description.emission_columns, shape, controls, "emission_columns")
     if controls.coding == "indicators":
-        # Transitions keep their biases, so they leave out each factor's first level.
+        # The chain keeps its biases, so it leaves out each factor's first level.
         factors = [controls.terms(column) for column in range(len(controls.labels))]
         firsts = {terms[0] for terms in factors if len(terms) > 1}
-        driving = [at for at in driving if (shape.control_names or ())[at] not in firsts]
-    return emitting, driving
+        chain = [
+            [at for at in own if (shape.control_names or ())[at] not in firsts] for own in chain
+        ]
+    return Readers(chain[0], chain[1], emitting)
 
 
-def _weights(columns: list[int], shape: Shape, *leading: int) -> dict[str, Any]:
-    if not columns:
-        return {}
-    names: tuple[Hashable, ...] = shape.control_names or ()
-    named = [
-        names[column] if names and isinstance(names[column], str) else column for column in columns
-    ]
-    return {
-        "control_weights": np.zeros((*leading, len(columns))),
-        "columns": None if columns == list(range(shape.num_controls or 0)) else named,
-    }
+def _columns(columns: list[int], shape: Shape) -> list[Hashable] | None:
+    """The `columns` argument of a part that reads these."""
+    if not columns or columns == list(range(shape.num_controls or 0)):
+        return None
+    names = shape.control_names
+    return [names[at] if names and isinstance(names[at], str) else at for at in columns]
 
 
 def require_sound(description: Description, source: Sequences | Cluster) -> None:
@@ -204,6 +197,10 @@ def require_sound(description: Description, source: Sequences | Cluster) -> None
         )
     _checks.one_of(description.covariance, "covariance", ["full", "diag", "spherical"])
     _checks.one_of(description.init, "init", ["auto", "stationary", "free"])
+    if column_list(description.initial_columns) and (
+        description.init == "stationary" or isinstance(description.allowed_transitions, str)
+    ):
+        raise ValueError("initial_columns cannot go with a stationary or a left-to-right start")
     stickiness = _checks.nonnegative(description.stickiness, "stickiness")
     if stickiness and column_list(description.transition_columns):
         raise ValueError(
@@ -262,71 +259,84 @@ def _start(description: Description, source: Sequences | Cluster) -> tuple[Any, 
     return np.full(size, 1 / size), np.full(size, 1 + 1 / size) if is_auto else None
 
 
+def _plain_parts(
+    description: Description, source: Sequences | Cluster, schema: Schema, trans: Array
+) -> tuple[dict[str, Part], dict[str, slice]]:
+    """Each regression by its path, with no constraints yet, and the columns of the emissions."""
+    size, shape, readers = len(trans), source.shape, control_positions(description, source)
+    parts: dict[str, Part] = {}
+    if readers.init:
+        weights = np.zeros((size, len(readers.init)))
+        parts["init"] = LogitInitial(np.zeros(size), weights, columns=_columns(readers.init, shape))
+    if readers.trans:
+        with np.errstate(divide="ignore"):
+            logits = np.log(trans / trans[np.arange(size), (trans > 0).argmax(1), None])
+        weights = np.zeros((size, size, len(readers.trans)))
+        parts["trans"] = LogitTransitions(logits, weights, columns=_columns(readers.trans, shape))
+    split, outputs = _split_outputs(description.family, shape.num_outputs or 0), {}
+    for index, (kind, columns) in enumerate(split):
+        path, width = (
+            f"emissions.{index}" if len(split) > 1 else "emissions",
+            columns.stop - columns.start,
+        )
+        sizes = {
+            "state": size,
+            "output": width,
+            "class": len(next(iter(schema.obs.labels[columns]), None) or ()),
+            "control": len(readers.emissions),
+            "lag": width * description.num_lags,
+        }
+        arrays = _plain_arrays(kind, sizes, description.covariance)
+        parts[path], outputs[path] = (
+            kind(**arrays, columns=_columns(readers.emissions, shape)),
+            columns,
+        )
+    if description.num_lags and not any(part._size("lag") for part in parts.values()):
+        raise ValueError(
+            "num_lags needs a Gaussian or Student's t output; "
+            "for other families, pass lagged outputs as controls"
+        )
+    return parts, outputs
+
+
 def build_template(
     description: Description, source: Sequences | Cluster, whole: Sequences | Cluster, obs: Array
 ) -> HMM:
     """`whole` gives the categories, and `obs`, some `(n, D)` rows of `source`, gives the scale."""
     require_sound(description, source)
-    size, shape = description.num_states, source.shape
-    emitting, driving = control_positions(description, source)
-    allowed = _allowed_transitions(description)
+    size, allowed = description.num_states, _allowed_transitions(description)
     sticky = allowed * (STAY * np.eye(size) + (1 - STAY) / size)
     sticky /= sticky.sum(1, keepdims=True)
-    parts: dict[str, Regression] = {}
-    if driving:
-        odds = sticky / sticky[np.arange(size), allowed.argmax(1), None]
-        logits = np.log(odds, out=np.full_like(odds, -np.inf), where=allowed)
-        parts["trans"] = LogitTransitions(logits, **_weights(driving, shape, size, size))
-    split, typical = _split_outputs(description.family, obs.shape[1]), {}
-    for index, (kind, columns) in enumerate(split):
-        path = f"emissions.{index}" if len(split) > 1 else "emissions"
-        width = columns.stop - columns.start
-        is_symbols = kind is glm.CategoricalEmissions
-        num_rows = len(whole.schema.obs.labels[columns.start] or ()) if is_symbols else width
-        arrays = _plain_arrays(kind, width, num_rows, description)
-        parts[path] = kind(
-            **{name: np.repeat(array[None], size, 0) for name, array in arrays.items()},
-            **_weights(emitting, shape, size, num_rows),
-        )
-        with np.errstate(all="ignore"):
-            typical[path] = _typical_arrays(kind, obs[:, columns], description)
-    if description.num_lags and not any(part._num_lagged for part in parts.values()):
-        raise ValueError(
-            "num_lags needs a Gaussian or Student's t output; "
-            "for other families, pass lagged outputs as controls"
-        )
+    parts, outputs = _plain_parts(description, source, whole.schema, sticky)
     is_wishart = isinstance(description.prior, MatrixNormalInverseWishart)
     if is_wishart and not any(isinstance(part, GaussianEmissions) for part in parts.values()):
         raise TypeError("prior must be a ridge strength, since no output is Gaussian")
 
     fixed, shared = (
-        _constraints(getattr(description, name), name, parts, shape, source.schema.controls)
+        _constraints(getattr(description, name), name, parts, source.shape, source.schema.controls)
         for name in ("fixed", "shared")
     )
     for path, part in parts.items():
-        if isinstance(part, Family) and not description.intercept:
+        arguments = part._arguments()
+        if path in outputs and not description.intercept:
             fixed[path]["biases"] = True
-        arguments = {name: value for name, value in part._arguments().items() if name[0] != "_"}
-        for name, values in typical.get(path, {}).items():
-            if name not in fixed[path] and np.isfinite(values).all():
-                arguments[name] = np.broadcast_to(values, arguments[name].shape)
-        if path == "trans" and "biases" in shared[path]:
-            arguments["biases"] = np.where(allowed, 0.0, -np.inf)
-        takes_prior = isinstance(part, GaussianEmissions if is_wishart else Family)
-        other_prior = description.transition_prior if path == "trans" else None
-        arguments.update(
-            fixed=_plainest(fixed[path]),
-            shared=_plainest(shared[path]),
-            prior=description.prior if takes_prior else other_prior,
-        )
-        parts[path] = type(part)(**arguments)
+        if path in outputs and (not is_wishart or isinstance(part, GaussianEmissions)):
+            arguments["prior"] = description.prior
+        if path == "trans":
+            arguments["prior"] = description.transition_prior
+            if "biases" in shared[path]:
+                arguments["biases"] = np.where(allowed, 0.0, -np.inf)
+        arguments.update(fixed=_plainest(fixed[path]), shared=_plainest(shared[path]))
+        own = type(part)(**arguments)
+        if path in outputs:
+            own = own._with_part(own._part.typical_of(obs[:, outputs[path]]))
+        parts[path] = own
 
-    trans = parts.pop("trans", sticky)
-    families = [part for part in parts.values() if isinstance(part, Family)]
-    init, init_prior = _start(description, source)
+    families = [parts[path] for path in outputs]
+    init, init_prior = (parts["init"], None) if "init" in parts else _start(description, source)
     return HMM(
         init,
-        trans,
+        parts.get("trans", sticky),
         families[0] if len(families) == 1 else IndependentEmissions(families),
         fixed=_plainest(fixed[""]),
         init_prior=init_prior,

@@ -1,4 +1,4 @@
-"""The protocol of a model, and how one that is written in Python reaches the core."""
+"""The protocol of a model, which users can write for themselves."""
 
 from __future__ import annotations
 
@@ -8,24 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import _checks, _core
+from .. import _checks
+from .._adapters import hooks
+from .._adapters.blocks import whole_block
+from .._adapters.chain import HookedInitial, HookedTransitions
+from .._adapters.emissions import HookedEmissions
 from .._checks import Array, Seed
+from .._compiled.drawing import Sample, draw, require_known
+from .._compiled.model import CompiledModel, ModelParts
+from .._compiled.posterior import HookPosterior
 from .._data.arguments import prepare, prepare_unobserved, read_history
 from .._data.schema import HasSchema
-from .._data.sequences import Sequences, missing_rows
+from .._data.sequences import Sequences
 from .._errors import HookResultError
-from .._parts.emissions import Emissions
-from .._parts.probabilities import Probabilities
-from . import hooks
-from .bound import Bound, HookPosterior
-from .hooks import Block
-from .sampling import Sample, draw, require_known
 
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-# The law of step 0, its fixed entries and prior unless it is stationary, and each sequence's own.
-Start = tuple[Array, "tuple[Array, Array] | None", "Array | None"]
 
 
 class AbstractHMM(HasSchema):
@@ -45,19 +43,12 @@ class AbstractHMM(HasSchema):
     vectorized: bool = True
     num_lags: int = 0
 
-    # The emissions, if the core can do all their work.
-    _native_emissions: Emissions | None = None
-    # Whether the core can run a whole EM iteration.
-    _is_native = False
-    # The number of outputs that the transitions take lags of.
-    _num_lagged_outputs = 0
-
     def initialization(self) -> Any:
-        """`(K,)`, the law of step 0. A `controls` parameter gets each sequence's first row."""
+        """`(K,)`, the initial distribution. A `controls` parameter gets each first row."""
         raise NotImplementedError(f"{type(self).__name__} must define initialization()")
 
     def transition_matrix(self, controls: Any = None) -> Any:
-        """`(K, K)`, or `(n, K, K)` with the matrix of the move into each row."""
+        """`(K, K)`, or `(n, K, K)` with the matrix of the transition into each row."""
         raise NotImplementedError(f"{type(self).__name__} must define transition_matrix(controls)")
 
     def obs_distributions(self, controls: Any = None) -> Any:
@@ -114,7 +105,7 @@ class AbstractHMM(HasSchema):
         """
         if num_steps is None and controls is None:
             raise ValueError("sample needs num_steps or controls")
-        count = _checks.whole_number(num_samples, "num_samples", 1)
+        count = _checks.whole_number(num_samples, "num_samples", 1, _checks.MAX_COUNT)
         if num_steps is not None:
             num_steps = _checks.whole_number(num_steps, "num_steps", 1)
         sequences = prepare_unobserved(self._schema, num_steps, controls)
@@ -135,14 +126,13 @@ class AbstractHMM(HasSchema):
         sequences.history = read_history(
             history, sequences.num_sequences, self.num_lags, width, self._schema.obs
         )
-        if sequences.history is not None and self._emission_lags:
-            needed = sequences.history[:, -self._emission_lags :]
+        parts = self._parts
+        if sequences.history is not None and parts.emissions.num_lags:
+            needed = sequences.history[:, -parts.emissions.num_lags :]
             _checks.require_all(~np.isnan(needed), needed, "history", "known in order to sample")
-        log_starts = (
-            None if initial_state is None else self._certain_starts(initial_state, sequences)
-        )
+        firsts = None if initial_state is None else self._first_states(initial_state, sequences)
         each = count if sequences.layout is layout else 1
-        drawn = draw(self, sequences, each, seed, log_starts, resumed=False)
+        drawn = draw(parts, sequences, each, seed, first_states=firsts)
         states, outputs = (array.reshape(count, -1, *array.shape[2:]) for array in drawn)
         outputs = self._schema.obs.decode(outputs)
         if count == 1:
@@ -155,14 +145,12 @@ class AbstractHMM(HasSchema):
         bounds = layout.row_ends[:-1]
         return Sample(*(np.split(array, bounds, axis=1) for array in (states, outputs)))
 
-    def _certain_starts(self, initial_state: Any, sequences: Sequences) -> Array:
+    def _first_states(self, initial_state: Any, sequences: Sequences) -> Array:
         size = self._count_states(sequences)
         states = _checks.floats(initial_state, "initial_state")
         _checks.require_shape(states, "initial_state", (), (sequences.num_sequences,))
-        states = np.broadcast_to(
-            _checks.state_path(states, "initial_state", 0, size), sequences.num_sequences
-        )
-        return np.where(states[:, None] == np.arange(size), 0.0, -np.inf)
+        states = _checks.state_path(states, "initial_state", 0, size)
+        return np.broadcast_to(states, sequences.num_sequences)
 
     def log_probability(
         self,
@@ -177,147 +165,29 @@ class AbstractHMM(HasSchema):
         """`log p(states, obs)`: a float for one sequence, else `(B,)`."""
         sequences = prepare(self, obs, controls, seq_ends, groups, history)
         size = self._count_states(sequences)
-        bound = self._bind(sequences.with_states(states, "states", 0, size))
-        scores = bound.per_sequence()
-        bound.warn_of_gaps(bound.core.log_likelihood(bound.data, scores)[2])
-        return float(scores[0]) if sequences.layout.is_one_sequence and seq_ends is None else scores
-
-    # Each piece below asks a hook. `HMM` answers from the core where no hook is overridden.
+        compiled = self._compile(sequences.with_states(states, "states", 0, size))
+        found = compiled.core.log_likelihood(compiled.data, scores=True)
+        compiled.warn_of_gaps(found.has_gaps)
+        is_one = sequences.layout.is_one_sequence and seq_ends is None
+        return found.log_likelihood if is_one else found.scores
 
     @property
-    def _emission_lags(self) -> int:
-        return self.num_lags
+    def _parts(self) -> ModelParts:
+        """Each asks a hook. `HMM` keeps its own parts where no hook is overridden."""
+        emissions = HookedEmissions(self, self.num_lags)
+        return ModelParts(HookedInitial(self), HookedTransitions(self), emissions)
+
+    def _compile(self, sequences: Sequences, **options: bool) -> CompiledModel:
+        return self._parts.compile(sequences, **options)
 
     def _count_states(self, sequences: Sequences) -> int:
         """Unlike `num_states`, it works where `initialization` needs controls."""
-        return len(self._start(sequences, False)[0])
-
-    def _start(self, sequences: Sequences, verify: bool) -> Start:
-        controls = hooks.controls_of(sequences) if hooks.takes(self.initialization) else None
-        if controls is not None:
-            controls = controls[sequences.layout.starts]
-        name = "initialization"
-        laws = hooks.laws(
-            name,
-            lambda rows: hooks.call(self.initialization, rows),
-            controls,
-            1,
-            vectorized=self.vectorized,
-            verify=verify,
-        )
-        if laws.ndim == 2 and controls is not None and (missing := missing_rows(controls)).any():
-            row = sequences.layout.starts[missing.argmax()]
-            raise ValueError(
-                f"controls is missing at {sequences.layout.name_row(row)}, "
-                "which initialization needs"
-            )
-        laws = hooks.checked_laws(name, laws, ("K",), (sequences.num_sequences, "K"))
-        rule = (np.ones(laws.shape[-1], dtype=bool), np.empty(0))
-        with np.errstate(divide="ignore"):
-            return (laws, rule, None) if laws.ndim == 1 else (laws[0], rule, np.log(laws))
-
-    def _moves(
-        self, sequences: Sequences, size: int, verify: bool, resumed: bool
-    ) -> tuple[_core.Transitions, Array | None]:
-        name, controls = "transition_matrix", hooks.controls_of(sequences)
-        laws = hooks.laws(
-            name,
-            lambda rows: hooks.call(self.transition_matrix, rows),
-            controls,
-            2,
-            vectorized=self.vectorized,
-            verify=verify,
-        )
-        if laws.shape == (sequences.num_rows, size, size) and controls is not None:
-            missing = missing_rows(controls)
-            laws = np.where(missing[:, None, None], 1 / size, laws) if missing.any() else laws
-            missing[sequences.layout.starts] &= resumed
-            if missing.any():
-                raise ValueError(
-                    f"controls is missing at {sequences.layout.name_row(int(missing.argmax()))}, "
-                    "which the move into it needs"
-                )
-        laws = hooks.checked_laws(name, laws, (size, size), (sequences.num_rows, size, size))
-        if laws.ndim == 3:
-            return _core.Transitions.given(), laws.reshape(len(laws), -1)
-        return Probabilities("trans", laws).transitions(), None
-
-    def _laws(self, block: Block, size: int | None = None) -> list[Any]:
-        laws = list(
-            hooks.call(self.obs_distributions, block.controls, **block.lags(self._emission_lags))
-        )
-        if size not in (None, len(laws)):
-            raise ValueError(
-                f"obs_distributions must return {size} distributions, one for each state; "
-                f"got {len(laws)}"
-            )
-        return laws
-
-    def _hook_densities(
-        self, block: Block, rows: Any, sequences: Sequences, size: int, verify: bool
-    ) -> Array:
-        def densities(block: Block) -> list[Any]:
-            return [hooks.log_density(law, block.obs) for law in self._laws(block, size)]
-
-        name = "the logpdf of obs_distributions"
-        table = hooks.per_row(name, densities, block, vectorized=self.vectorized, verify=verify)
-        return hooks.checked_densities(name, table, rows, sequences)
-
-    def _densities(self, sequences: Sequences, size: int, verify: bool) -> Array:
-        """`(T, K)`, NaN where a row carries no evidence."""
-        block, rows = hooks.evidence(sequences, self._emission_lags)
-        if isinstance(rows, slice):
-            return self._hook_densities(block, rows, sequences, size, verify)
-        table = np.full((sequences.num_rows, size), np.nan)
-        if len(rows):
-            table[rows] = self._hook_densities(block, rows, sequences, size, verify)
-        return table
-
-    def _draw(self, state: int, block: Block, count: int, rng: np.random.Generator) -> Array:
-        return hooks.draw_from(
-            "obs_distributions",
-            lambda rows: self._laws(rows)[state],
-            block,
-            count,
-            rng,
-            vectorized=self.vectorized,
-        )
-
-    def _draw_moves(
-        self, states: Array, block: Block, sequences: Sequences, rng: np.random.Generator
-    ) -> Array:
-        raise NotImplementedError
-
-    def _core_data(self, sequences: Sequences) -> _core.Data:
-        return sequences.core(obs=False, controls=False)
-
-    def _bind(
-        self,
-        sequences: Sequences,
-        *,
-        densities: bool = True,
-        verify: bool = True,
-        resumed: bool = False,
-    ) -> Bound:
-        """`verify` checks that hooks broadcast. `resumed` says that each first row has a move."""
-        init, rule, log_starts = self._start(sequences, verify)
-        transitions, moves = self._moves(sequences, len(init), verify, resumed)
-        native, data = self._native_emissions, self._core_data(sequences)
-        parts = [] if native is None else native._compile(sequences.shape)
-        core = _core.Model(init, rule, transitions, parts)
-        if log_starts is not None:
-            data = data.with_starts(log_starts, False)
-        if moves is not None:
-            data = data.with_table("moves", [moves])
-        if native is not None or not densities:
-            return Bound(core, data, sequences, len(init))
-        data = data.with_table("densities", [self._densities(sequences, len(init), verify)])
-        return Bound(core, data, sequences, len(init), self._emission_lags)
+        return int(HookedInitial(self).probabilities(sequences, "K", False).shape[-1])
 
     def _stepped(self, posterior: HookPosterior) -> Self:
         """The result of `m_step` on a private copy."""
         num_lags = self.num_lags if hooks.takes(self.m_step, "history") else 0
-        block = hooks.whole_block(posterior.bound.sequences, num_lags)
+        block = whole_block(posterior.compiled.sequences, num_lags)
         updated = copy.deepcopy(self).m_step(
             block.obs, posterior, block.controls, **block.lags(num_lags)
         )

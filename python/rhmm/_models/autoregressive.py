@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,14 +11,17 @@ from numpy.typing import ArrayLike
 from .. import _checks
 from .._checks import Array, Seed
 from .._parts.controlled import LinearGaussian, stack
+from .._parts.frozen import saved
 from .._parts.gaussian import GaussianEmissions
 from .._parts.prior import MatrixNormalInverseWishart
 from .hmm import HMM
 
 # A dense transition matrix of this size takes half a gigabyte.
 MAX_DRAWN_STATES = 8192
+MOST_DOUBLINGS = 512
 
 
+@saved
 class AutoregressiveEmissions(GaussianEmissions):
     """`GaussianEmissions` whose lag weights are called `weights`.
 
@@ -32,7 +35,7 @@ class AutoregressiveEmissions(GaussianEmissions):
         **options: The other keywords of `GaussianEmissions`.
     """
 
-    _lag_name = "weights"
+    _aliases: ClassVar[dict[str, str]] = {"weights": "lag_weights"}
 
     weights: Array
 
@@ -90,6 +93,7 @@ class AutoregressiveEmissions(GaussianEmissions):
         return {"num_states": self.num_states, **super()._arguments()}
 
 
+@saved
 class AutoregressiveHMM(HMM):
     """An `HMM` whose `log_probability` conditions on zeros if it is given no history."""
 
@@ -108,7 +112,7 @@ class AutoregressiveHMM(HMM):
             )
 
     def emissions_distribution(self, state: int, controls: Any = None, history: Any = None) -> Any:
-        """The law of the next output in `state`. `history` is zeros by default."""
+        """The distribution of the next output in `state`. `history` is zeros by default."""
         state = _checks.whole_number(state, "state", 0, self.num_states - 1)
         return self.obs_distributions(controls, history)[state]
 
@@ -140,7 +144,9 @@ def _size(name: str, given: int | None, found: int | None, least: int) -> int:
 
 def _stable_weights(size: int, lags: int, width: int, rng: np.random.Generator) -> Array:
     """`(K, D, L, D)`. Scaled rotations whose scales sum to less than 1 cannot blow up."""
-    shares = rng.dirichlet(2.0 ** np.arange(1, lags + 1), size) if lags else np.empty((size, 0))
+    # Each lag counts twice as much as the one before it, as far back as floats can tell.
+    concentrations = 2.0 ** np.maximum(np.arange(1, lags + 1) - max(lags - MOST_DOUBLINGS, 0), 0)
+    shares = rng.dirichlet(concentrations, size) if lags else np.empty((size, 0))
     if width > 1:
         rotations = np.linalg.qr(rng.standard_normal((size, lags, width, width)))[0]
     else:
@@ -148,6 +154,7 @@ def _stable_weights(size: int, lags: int, width: int, rng: np.random.Generator) 
     return np.asarray(0.9 * shares[..., None, None] * rotations).swapaxes(1, 2)
 
 
+@saved
 class GaussianARHMM(AutoregressiveHMM):
     """`y[t] ~ Normal(emission_weights[k] @ lags + emission_biases[k], emission_covariances[k])`.
 

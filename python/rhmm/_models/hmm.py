@@ -1,58 +1,80 @@
-"""The model that is put together from an initial law, transitions and emissions."""
+"""The model that is put together from an initial distribution, transitions and emissions."""
 
 from __future__ import annotations
 
 import copy
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from .. import _checks, _core
-from .._data.arguments import oldest_first, prepare, prepare_unobserved
-from .._data.frames import values_of
-from .._data.rows import named_row, read_by_name
-from .._data.schema import Columns
+from .._adapters.blocks import data_keywords, whole_block
+from .._adapters.overrides import DATA_HOOKS, with_overrides
+from .._adapters.per_state import PerStateEmissions, read_emissions
+from .._checks import Array
+from .._compiled import chain
+from .._compiled.model import CompiledModel, ModelParts
+from .._compiled.posterior import HookPosterior
+from .._data.arguments import oldest_first, prepare
+from .._data.rows import read_by_name
+from .._data.schema import Columns, Schema
 from .._data.sequences import Sequences
-from .._data.tables import Table, is_list_of_sequences
-from .._parts.constraints import Constraint, read_constraint
-from .._parts.controlled import ControlledEmission, LinearGaussians
+from .._parts.constraints import Checked, Constraint, as_masks, read_constraint
+from .._parts.controlled import ControlledEmission
 from .._parts.emissions import Emissions
-from .._parts.frozen import overrides
-from .._parts.logit import LogitTransitions
-from .._parts.probabilities import Probabilities, is_sparse
-from . import hooks, listed
-from .binding import Binding
-from .bound import Bound, HookPosterior
-from .hooks import Block
+from .._parts.frozen import Frozen, overrides, saved
+from .._parts.part import Initial, Transitions, reordered
+from .._parts.precomputed import PrecomputedEmissions
+from .._parts.probabilities import (
+    InitialProbabilities,
+    Probabilities,
+    StationaryStart,
+    TransitionMatrix,
+    is_sparse,
+)
+from .abstract import AbstractHMM
 
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-
-def _read_emissions(emissions: Any) -> Emissions | tuple[Any, ...]:
-    if isinstance(emissions, Emissions):
-        return emissions
-    if not isinstance(emissions, (list, tuple)):
-        raise TypeError(
-            "emissions must be an emissions object, or a list with one for each state; "
-            f"got {type(emissions).__name__}"
-        )
-    items = tuple(emissions)
-    listed.require_emissions(items)
-    return LinearGaussians(items) if items and LinearGaussians.can_hold(items) else items
-
 
 # Each thread's workspace takes about 10 kB for a state.
 MAX_STATES = 100_000
 
 
-class HMM(Binding):
+def _read_chain(name: str, given: Any, size: int, fixed: Array | None, prior: Any) -> Any:
+    """`init` or `trans`, as a part."""
+    is_init, label = name == "init", f"{name}, for emissions with {size} states,"
+    if isinstance(given, str) and is_init:
+        _checks.one_of(given, "init", ["stationary"])
+        given, fixed = StationaryStart(), None
+    elif not isinstance(given, Initial if is_init else Transitions):
+        given = given if is_sparse(given) and not is_init else _checks.floats(given, name)
+        _checks.require_shape(given, label, (size,) if is_init else (size, size))
+        return (InitialProbabilities if is_init else TransitionMatrix)(given, fixed, prior)
+    elif given.num_states != size:
+        raise ValueError(f"{label} must have as many, got {given.num_states}")
+    if prior is not None:
+        raise ValueError(f"{name}_prior is for probabilities, and cannot go with this {name}")
+    if fixed is not None:
+        raise ValueError(
+            f"fixed names {name!r}, but {type(given).__name__} takes its own fixed argument"
+        )
+    return given
+
+
+def _described(part: Initial | Transitions) -> str | None:
+    if isinstance(part, Probabilities):
+        return None
+    return "'stationary'" if isinstance(part, StationaryStart) else type(part).__name__
+
+
+@saved
+class HMM(Frozen, AbstractHMM):
     """A hidden Markov model. It is immutable, and its arrays are read-only.
 
     Zeros in `init` and `trans` stay zero in a fit.
 
     Args:
-        init: `(K,)`, the law of step 0, or `"stationary"`.
+        init: `(K,)`, the initial distribution; `"stationary"`; or `LogitInitial`.
         trans: `(K, K)` with `trans[i, j] = P(next = j | now = i)`, dense or SciPy sparse; or
             `LogitTransitions`.
         emissions: An emissions object, or a list with a `ControlledEmission` or a distribution
@@ -61,6 +83,12 @@ class HMM(Binding):
         init_prior: Dirichlet concentrations, each at least 1.
         trans_prior: Likewise, for each row of `trans`.
     """
+
+    num_outputs: int | None
+    fixed: Checked
+    _init: Initial
+    _trans: Transitions
+    _emissions: Emissions
 
     def __init__(
         self,
@@ -72,156 +100,91 @@ class HMM(Binding):
         init_prior: Any = None,
         trans_prior: Any = None,
     ) -> None:
-        emissions = _read_emissions(emissions)
-        size = len(emissions) if isinstance(emissions, tuple) else emissions.num_states
+        emissions = read_emissions(emissions, "emissions")
+        size = emissions.num_states
         _checks.whole_number(size, "the number of states of emissions", 1, MAX_STATES)
-        if isinstance(init, str):
-            _checks.one_of(init, "init", ["stationary"])
-        is_logit = isinstance(trans, LogitTransitions)
-        if not is_logit and not is_sparse(trans):
-            trans = _checks.floats(trans, "trans")
-        _checks.require_shape(
-            trans.biases if is_logit else trans,
-            f"trans, for emissions with {size} states,",
-            (size, size),
-        )
-        for name, prior, applies in (
-            ("init", init_prior, not isinstance(init, str)),
-            ("trans", trans_prior, not is_logit),
-        ):
-            if prior is not None and not applies:
-                raise ValueError(
-                    f"{name}_prior is for probabilities, and cannot go with this {name}"
-                )
         fixed = read_constraint(fixed, "fixed", {"init": (size,), "trans": (size, size)})
-        masks = fixed if isinstance(fixed, dict) else dict.fromkeys(fixed, np.True_)
-        if is_logit and "trans" in masks:
-            raise ValueError(
-                "fixed names 'trans', but LogitTransitions takes its own fixed argument"
-            )
-        start = None
-        if not isinstance(init, str):
-            init = _checks.floats(init, "init")
-            _checks.require_shape(init, f"init, for emissions with {size} states,", (size,))
-            start = Probabilities("init", init, masks.get("init", False), init_prior)
-        if not is_logit:
-            trans = Probabilities("trans", trans, masks.get("trans", False), trans_prior)
+        masks = as_masks(fixed)
         self._set(
-            _init=start,
-            _trans=trans,
+            _init=_read_chain("init", init, size, masks.get("init"), init_prior),
+            _trans=_read_chain("trans", trans, size, masks.get("trans"), trans_prior),
             _emissions=emissions,
-            num_states=size,
             fixed=fixed,
-            init_prior=None if init_prior is None else _checks.floats(init_prior, "init_prior"),
-            trans_prior=None if trans_prior is None else _checks.floats(trans_prior, "trans_prior"),
+            num_states=size,
+            num_outputs=emissions.num_outputs or None,
         )
-        self._set_lags()
-        if isinstance(emissions, Emissions) and (schema := emissions._schema).is_coded:
-            if overrides(type(self), "initialization", "transition_matrix", "obs_distributions"):
+        self._set(num_lags=self._own_parts.num_lags)
+        if self._trans._size("lag") and isinstance(emissions, PrecomputedEmissions):
+            raise ValueError(
+                "trans.lag_weights needs outputs, "
+                "but PrecomputedEmissions has only their log-likelihoods"
+            )
+        if (schema := emissions._schema).is_coded:
+            if not emissions._is_built_in or overrides(type(self), *DATA_HOOKS):
                 raise TypeError(
                     "emissions were fitted on factors or labelled symbols, which hooks do not get; "
                     "build them anew from their arrays, and pass dummies and codes"
                 )
-            vars(self).update(vars(self._with_schema(schema)))
-        if self._init is None and not is_logit:
-            HMM.initialization(self)
+            self._become(self._with_schema(schema))
+        if isinstance(self._init, StationaryStart) or self._trans._size("lag"):
+            # The core checks what holds only of the parts together.
+            self._own_parts.core(None)
 
     @property
     def init(self) -> Any:
-        return "stationary" if self._init is None else self._init.public()
+        return self._init._public()
 
     @property
     def trans(self) -> Any:
-        return self._trans.public() if isinstance(self._trans, Probabilities) else self._trans
+        return self._trans._public()
 
     @property
     def emissions(self) -> Any:
-        emissions = self._emissions
-        if isinstance(emissions, LinearGaussians):
-            return list(emissions.items)
-        return list(emissions) if isinstance(emissions, tuple) else emissions
+        return self._emissions._public()
+
+    @property
+    def init_prior(self) -> Any:
+        return self._init.prior if isinstance(self._init, Probabilities) else None
+
+    @property
+    def trans_prior(self) -> Any:
+        return self._trans.prior if isinstance(self._trans, Probabilities) else None
 
     @property
     def num_parameters(self) -> int | None:
         """The number of free parameters, or None if a Python emission does not state its own."""
-        items = self._emissions if isinstance(self._emissions, tuple) else ()
-        counts: list[Any] = [
-            getattr(item, "num_parameters", None)
-            for item in items
-            if isinstance(item, ControlledEmission)
-        ]
-        if None in counts:
-            return None
-        return int(sum(counts)) + sum(part._num_parameters() for part in self._components())
+        counts: list[Any] = [part._num_parameters() for _, part in self._own_parts.walk()]
+        return None if None in counts else int(sum(counts))
 
     def initialization(self, controls: Any = None) -> Any:
-        """`(K,)`, the law of step 0.
+        """`(K,)`, the initial distribution.
 
-        A stationary start under `LogitTransitions` is that of the first row's matrix, so it needs
-        the sequence's controls.
+        It needs the sequence's controls under `LogitInitial`, and for a stationary start under
+        `LogitTransitions`, which is that of the first row's matrix.
         """
-        if self._init is not None:
+        if isinstance(self._init, Probabilities):
             return self.init
-        matrices = HMM.transition_matrix(self, controls)
-        matrices = matrices.toarray() if is_sparse(matrices) else matrices
-        if isinstance(matrices, list) or matrices.ndim > 3:
-            raise ValueError(f"controls must be one sequence, got {len(matrices)}")
-        if matrices.ndim == 3:
-            matrices = matrices[self._starting_row(controls)]
-        return _core.stationary_distribution(matrices)
+        return chain.initial_probabilities(self._own_parts, self._schema, controls)
 
     def transition_matrix(
         self, controls: Any = None, *, obs: Any = None, history: Any = None
     ) -> Any:
-        """`(K, K)`, or `(T, K, K)` with the matrix of the move into each step if it varies.
+        """`(K, K)`, or `(T, K, K)` with the matrix of the transition into each step if it varies.
 
         A recurrent chain takes its lags from `obs` and `history`. Without them they add nothing.
         """
-        logit = self._trans
-        if isinstance(logit, Probabilities):
-            return self.trans
-        if obs is not None:
-            sequences = prepare(self, obs, controls, history=history)
-            varies = logit._num_controls + logit._num_lagged > 0
-        else:
-            controls, names = controls if logit._num_controls else None, self.control_columns
-            own = tuple(column for column in logit.columns or () if isinstance(column, str))
-            row = named_row(controls, "controls", names or own)
-            if row is not controls:
-                is_row, names = True, names or own
-            elif controls is None or is_list_of_sequences(controls):
-                is_row = False
-            else:
-                width = len(self._schema.controls.labels) or logit._num_controls
-                is_row = np.ndim(row) <= (width > 1 or np.size(row) == len(names or ()) > 1)
-            varies = controls is not None and not is_row
-            sequences = prepare_unobserved(
-                self._schema.named(None, names),
-                None if varies else 1,
-                values_of(row).reshape(1, -1) if is_row else controls,
-                reads_times=False,
-            )
-            missing = np.full((sequences.num_rows, self._num_lagged_outputs or 1), np.nan)
-            sequences.obs = Table("obs", [missing])
-        matrices = self._move_probabilities(sequences)
-        return sequences.layout.restore(matrices) if varies else matrices[0]
+        if (matrix := self._trans._matrix()) is not None:
+            return matrix
+        sequences = None if obs is None else prepare(self, obs, controls, history=history)
+        return chain.transition_matrices(self._own_parts, self._schema, controls, sequences)
 
     def obs_distributions(self, controls: Any = None, history: Any = None) -> list[Any]:
-        """Each state's law of one row, or of a block of rows. `history` is zeros by default."""
-        emissions = self._emissions
+        """Each state's distribution of one row, or of a block. `history` is zeros by default."""
         if hasattr(history, "columns"):
             history = oldest_first(history, Columns(self.obs_columns))
-        if not isinstance(emissions, tuple):
-            if not emissions.num_lags:
-                history = None
-            elif np.ndim(history) > 1:
-                history = values_of(history)[..., -emissions.num_lags :, :]
-            return [emissions.distribution(k, controls, history) for k in range(self.num_states)]
-        if controls is not None and self.control_columns:
+        if controls is not None and self.control_columns and isinstance(self.emissions, list):
             controls = read_by_name(controls, "controls", self._schema.controls)
-        if history is None and self._emission_lags:
-            history = np.zeros((*np.shape(controls)[:1], self.num_lags, self.num_outputs or 1))
-        return [listed.law(item, Block(None, controls, history)) for item in emissions]
+        return self._emissions._distributions(controls, history)
 
     def m_step(self, obs: Any, posterior: Any, controls: Any = None) -> Self:
         """The model after one M-step. An override may call it with what it was given."""
@@ -230,27 +193,20 @@ class HMM(Binding):
                 "posterior must be the one that EM passes to m_step; "
                 "elsewhere use expected_statistics and maximize"
             )
-        bound, emissions = posterior.bound, self._emissions
-        flats = iter(bound.core.maximize(posterior.with_scales()).parameters())
-        if self._native_emissions is not None and not overrides(type(emissions), "m_step"):
-            return self._absorb(flats)
-        if isinstance(emissions, tuple):
-            block, rows = hooks.evidence(bound.sequences, self._emission_lags)
-            weights = posterior.smoothed_probs[rows].T
-            emissions = tuple(
-                listed.fitted(item, block, own)
-                for item, own in zip(emissions, weights, strict=True)
-            )
+        core, _, sequences, _ = posterior.compiled
+        new, own = self._absorb(core.maximize(posterior.with_scales())), self._emissions
+        if overrides(type(own), "m_step"):
+            keywords = data_keywords(sequences, own.num_lags)
+            emissions = copy.deepcopy(own).m_step(obs, posterior, controls, **keywords)
+        elif self._parts.emissions is own or isinstance(own, PerStateEmissions):
+            emissions = new._emissions._with_hooks_fitted(sequences, posterior.smoothed_probs)
         else:
-            emissions = copy.deepcopy(emissions).m_step(
-                obs, posterior, controls, **self._data_keywords(bound.sequences)
-            )
-        return self._absorb_chain(flats)._replace(_emissions=emissions)
+            emissions = own._fitted(sequences, posterior.smoothed_probs)
+        return new._replace(_emissions=emissions)
 
     def log_prior(self) -> float:
-        """The log density of the priors, up to a constant for a ridge."""
-        parts = [] if isinstance(self._emissions, tuple) else self._emissions._compile(None)
-        return _core.Model(*self._native_start(), self._native_moves(None), parts).log_prior()
+        """The log density of the priors, up to a constant for a ridge or a pseudo-count."""
+        return self._own_parts.core(None).log_prior()
 
     def permute(self, order: Any) -> Self:
         """The same model with its states renamed: new state i is old state `order[i]`."""
@@ -259,35 +215,58 @@ class HMM(Binding):
         order = _checks.state_path(order, "order", 0, self.num_states)
         if len(set(order.tolist())) < self.num_states:
             raise ValueError(f"order must hold each state once, got {order.tolist()}")
-
-        def reordered(array: Any) -> Any:
-            return array if np.ndim(array) == 0 else array[np.ix_(*[order] * array.ndim)]
-
-        emissions = self._emissions
-        if isinstance(emissions, tuple):
-            emissions = tuple(emissions[k] for k in order)
-        else:
-            emissions = emissions._permuted(order)
         fixed = self.fixed
         if isinstance(fixed, dict):
-            fixed = {name: reordered(mask) for name, mask in fixed.items()}
+            fixed = {name: reordered(mask, ["state"] * 2, order) for name, mask in fixed.items()}
+        parts = {f"_{at.path}": part._permuted(order) for at, part in self._own_parts.places()}
+        return self._replace(fixed=fixed, **parts)
+
+    @cached_property
+    def _own_parts(self) -> ModelParts:
+        parts = self._init, self._trans, self._emissions
+        return ModelParts(*parts, is_native=self._emissions._is_built_in)
+
+    @cached_property
+    def _parts(self) -> ModelParts:
+        return with_overrides(self, self._own_parts)
+
+    def _count_states(self, sequences: Sequences) -> int:
+        return self.num_states
+
+    def _absorb(self, core: _core.Model) -> Self:
+        """With a core model's parameters, in the parts that no hook stands in for."""
+        found, used = core.parts(), self._parts
+        parts = {
+            f"_{place.path}": part._absorb(found, place.path)
+            for place, part in self._own_parts.places()
+            if getattr(used, place.path) is part
+        }
+        return self._replace(**parts)
+
+    def _rebased(self) -> Self:
+        """The same model, with zeros for the first destination of each softmax over states."""
+        parts = {"_init": self._init, "_trans": self._trans}.items()
+        logits = {name: part for name, part in parts if part._part.link == "softmax"}
         return self._replace(
-            _init=self._init and self._init._permuted(order),
-            _trans=self._trans._permuted(order),
-            _emissions=emissions,
-            fixed=fixed,
-            init_prior=reordered(self.init_prior),
-            trans_prior=reordered(self.trans_prior),
+            **{n: own._with_part(own._part.rebased()) for n, own in logits.items()}
         )
 
+    def _stepped(self, posterior: HookPosterior) -> Self:
+        if overrides(type(self), "m_step"):
+            return super()._stepped(posterior)
+        obs, controls, _ = whole_block(posterior.compiled.sequences, 0)
+        return self.m_step(obs, posterior, controls)
+
+    def _with_schema(self, schema: Schema) -> Self:
+        new = super()._with_schema(schema)
+        return new._replace(_emissions=self._emissions._with_schema(schema))
+
     def _arguments(self) -> dict[str, Any]:
-        return {
-            name: getattr(self, name)
-            for name in ("init", "trans", "emissions", "fixed", "init_prior", "trans_prior")
-        }
+        names = ("init", "trans", "emissions", "fixed", "init_prior", "trans_prior")
+        return {name: getattr(self, name) for name in names}
 
     def __repr__(self) -> str:
-        emissions, trans = self.emissions, self._trans
+        emissions, parts = self.emissions, self._own_parts.walk()
         kinds = dict.fromkeys(
             type(item).__name__
             for item in (emissions if isinstance(emissions, list) else [emissions])
@@ -295,16 +274,17 @@ class HMM(Binding):
         facts = {
             "num_states": self.num_states,
             "num_outputs": self.num_outputs,
-            "num_controls": max((part._num_controls for part in self._regressions()), default=0),
+            "num_controls": max(part._size("control") for _, part in parts),
             "num_lags": self.num_lags,
-            "init": self._init is None and "'stationary'",
-            "trans": isinstance(trans, LogitTransitions) and type(trans).__name__,
+            "init": _described(self._init),
+            "trans": _described(self._trans),
             "emissions": "|".join(kinds),
         }
         shown = ", ".join(f"{name}={fact}" for name, fact in facts.items() if fact)
         return f"{type(self).__name__}({shown})"
 
 
+@saved
 class ControlledEmissionHMM(HMM):
     """An `HMM` with one `ControlledEmission` for each state. It always needs controls."""
 
@@ -325,7 +305,7 @@ class ControlledEmissionHMM(HMM):
     def dists(self) -> list[Any]:
         return list(self.emissions)
 
-    def _bind(self, sequences: Sequences, **options: bool) -> Bound:
+    def _compile(self, sequences: Sequences, **options: bool) -> CompiledModel:
         if sequences.controls is None:
             raise ValueError("controls are missing, but a ControlledEmissionHMM always needs them")
-        return super()._bind(sequences, **options)
+        return super()._compile(sequences, **options)

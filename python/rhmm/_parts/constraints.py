@@ -1,4 +1,4 @@
-"""`fixed` and `shared`: reading them, and turning them into an id for each entry."""
+"""`fixed` and `shared`: names, or a mask for each name."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._checks import Array, require_all
+from .._checks import Array
 
 Constraint: TypeAlias = "str | Iterable[str] | Mapping[str, Any]"
 Checked: TypeAlias = "tuple[str, ...] | dict[str, Array]"
@@ -53,47 +53,5 @@ def read_constraint(
     }
 
 
-def mask_of(constraint: Checked, name: str, shape: tuple[int, ...]) -> Array:
-    if isinstance(constraint, dict) and name in constraint:
-        return constraint[name]
-    return np.full(shape, name in constraint)
-
-
-def first_shared(values: Array, shared: Array) -> Array:
-    """Each entry's value in the first state that shares it."""
-    return np.where(shared, np.take_along_axis(values, shared.argmax(0)[None], 0), values)
-
-
-def equalized(values: Array, shared: Array, name: str) -> Array:
-    """Refuse shared entries that differ between states by more than rounding."""
-    equal = first_shared(values, shared)
-    require_all(
-        np.isclose(values, equal, rtol=1e-12, atol=0),
-        values,
-        name,
-        "the same in every state that shares it",
-    )
-    return equal
-
-
-def tie(positions: Array, fixed: Array, shared: Array) -> Array:
-    """An entry that is shared with a fixed one is fixed too."""
-    fixed = fixed | (shared & (fixed & shared).any(0))
-    return np.where(fixed, -1, first_shared(positions, shared))
-
-
-def reference_ids(ids: Array, possible: Array) -> list[int]:
-    """The ids to hold still so that a softmax is identified. `ids` is `(K, classes, terms)`.
-
-    Adding a number to a term of all classes changes nothing, so the first class is the reference.
-    """
-    references = []
-    for term in np.moveaxis(ids, 2, 0):
-        is_shared = np.bincount(term.ravel() + 1)[term + 1] > 1
-        linked = (is_shared & (term >= 0) & possible).any(1)
-        anchored = ((term < 0) & possible).any(1)
-        needs_one = ~anchored & ~linked
-        if linked.any() and not anchored[linked].any():
-            needs_one[linked.argmax()] = True
-        references += term[np.arange(len(term)), possible.argmax(1)][needs_one].tolist()
-    return references
+def as_masks(constraint: Checked) -> dict[str, Array]:
+    return constraint if isinstance(constraint, dict) else dict.fromkeys(constraint, np.array(True))

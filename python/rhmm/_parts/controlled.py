@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks
+from .. import _checks, _core
 from .._checks import Array
 from .._data.arguments import Wanted, prepare
-from .emissions import Emissions, Family
-from .frozen import Frozen, overrides
+from .emissions import Emissions
+from .frozen import Frozen, is_built_in, overrides, saved
 from .gaussian import GaussianEmissions
 
 if TYPE_CHECKING:
-    from typing_extensions import Self
+    from functools import cached_property
+from typing_extensions import Self
 
 
 class ControlledEmission:
-    """One state's law of the outputs given the controls. Subclass it to write your own.
+    """One state's distribution of the outputs given the controls. Subclass it to write your own.
 
-    Hooks get a block of n rows, with the rank and dtype that the user passed. Rows that carry no
-    evidence never reach them.
+    Hooks get a block of n rows, with the rank and dtype that the user passed. Rows that are not
+    scored never reach them.
 
     Attributes:
         vectorized: If false, `logpdf` and `sample` get one row at a time.
@@ -52,6 +54,7 @@ class ControlledEmission:
         )
 
 
+@saved
 class LinearGaussian(Frozen, ControlledEmission):
     """Normal with the mean `weights @ u + bias`. A list of them runs wholly in the core.
 
@@ -87,14 +90,9 @@ class LinearGaussian(Frozen, ControlledEmission):
             _checks.cholesky(_checks.symmetric(np.atleast_2d(spread), "covariance"), "covariance")
         self._set(weights=slopes, bias=offset, covariance=spread, _factor=_factor)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        if name == "covariance":
-            vars(self)["_factor"] = None
-
     @property
     def num_parameters(self) -> int:
-        return self._alone()._families()[0]._num_parameters()
+        return self._alone._part.num_free
 
     def _arguments(self) -> dict[str, Any]:
         return {
@@ -104,14 +102,15 @@ class LinearGaussian(Frozen, ControlledEmission):
             "_factor": self._factor,
         }
 
+    @cached_property
     def _alone(self) -> LinearGaussians:
-        return self._cached("alone", lambda: LinearGaussians([self]))
+        return LinearGaussians([self])
 
     def mean(self, controls: Any) -> Any:
-        return self._alone().distribution(0, controls).mean()
+        return self._alone.distribution(0, controls).mean()
 
     def logpdf(self, obs: Any, controls: Any) -> Any:
-        return self._alone().distribution(0, controls).logpdf(obs)
+        return self._alone.distribution(0, controls).logpdf(obs)
 
     def cdf(self, obs: Any, controls: Any) -> Any:
         """Each output's own distribution function."""
@@ -124,11 +123,11 @@ class LinearGaussian(Frozen, ControlledEmission):
         return below.reshape(outputs.shape) if below.size == outputs.size else below
 
     def sample(self, rng: np.random.Generator, controls: Any) -> Any:
-        return self._alone().distribution(0, controls).sample(rng)
+        return self._alone.distribution(0, controls).sample(rng)
 
     def fit(self, obs: Any, controls: Any, weights: Any) -> LinearGaussian:
         sequences = prepare(Wanted(), obs, controls)
-        return self._alone()._fitted(sequences, sequences.rows_of(weights, "weights")).items[0]
+        return self._alone._fitted(sequences, sequences.rows_of(weights, "weights")).items[0]
 
 
 def stack(items: Sequence[LinearGaussian]) -> dict[str, Any]:
@@ -149,12 +148,13 @@ def stack(items: Sequence[LinearGaussian]) -> dict[str, Any]:
 class LinearGaussians(Emissions):
     """A list of `LinearGaussian`, as the one regression that it is."""
 
+    _kind = "gaussian"
+
     items: tuple[LinearGaussian, ...]
-    _stacked: GaussianEmissions
 
     def __init__(self, items: Sequence[LinearGaussian]) -> None:
-        stacked = GaussianEmissions(**stack(items))
-        self._set(items=tuple(items), _stacked=stacked, _is_scalar=stacked._is_scalar)
+        self._set(items=tuple(items))
+        self._set(_stacked=self._stack())
 
     @staticmethod
     def can_hold(items: Sequence[Any]) -> bool:
@@ -164,43 +164,42 @@ class LinearGaussians(Emissions):
             for item in items
         )
 
-    @property
-    def num_states(self) -> int:
-        return len(self.items)
+    def _stack(self) -> _core.Part:
+        return GaussianEmissions(**stack(self.items))._part
+
+    _stacked = cached_property(_stack)
 
     @property
-    def num_outputs(self) -> int:
-        return self._stacked.num_outputs
+    def _part(self) -> _core.Part:
+        return self._stacked if self._is_immutable else self._stack()
 
-    def _families(self) -> list[Family]:
-        return [self._stacked]
+    @property
+    def _is_immutable(self) -> bool:
+        return all(is_built_in(type(item)) for item in self.items)
 
-    def _of_state(self, state: int, arrays: dict[str, Array]) -> dict[str, Array]:
-        return {
-            "weights": arrays["control_weights"][state].reshape(
-                np.shape(self.items[state].weights)
-            ),
-            "bias": arrays["biases"][state, ...],
-            "covariance": arrays["covariances"][state, ...],
-        }
+    def _public(self) -> list[LinearGaussian]:
+        return list(self.items)
 
-    def _with_families(self, families: list[Any]) -> Self:
-        arrays = families[0]._arrays()
-        items = [
-            item._replace(**self._of_state(k, arrays), _factor=arrays["_factors"][k])
-            for k, item in enumerate(self.items)
+    def _of_states(self, arrays: dict[str, Array]) -> list[dict[str, Array]]:
+        return [
+            {
+                "weights": arrays["control_weights"][state].reshape(np.shape(item.weights)),
+                "bias": arrays["biases"][state, ...],
+                "covariance": arrays["covariances"][state, ...],
+            }
+            for state, item in enumerate(self.items)
         ]
-        return self._replace(items=tuple(items), _stacked=families[0])
+
+    def _with_part(self, part: _core.Part) -> Self:
+        arrays = self._attributes(part)
+        factors = [None] * len(self.items) if arrays["_factors"] is None else arrays["_factors"]
+        fields = zip(self.items, self._of_states(arrays), factors, strict=True)
+        items = tuple(item._replace(**own, _factor=factor) for item, own, factor in fields)
+        return self._replace(items=items, _stacked=part)
 
     def _permuted(self, order: Array) -> Self:
-        return self._replace(
-            items=tuple(self.items[state] for state in order),
-            _stacked=self._stacked._permuted(order),
-        )
+        return self._replace(items=tuple(self.items[state] for state in order))
 
-    def _paths(self, arrays: list[dict[str, Any]]) -> dict[str, Any]:
-        return {
-            f"{k}.{name}": array
-            for k in range(self.num_states)
-            for name, array in self._of_state(k, arrays[0]).items()
-        }
+    def _by_path(self, part: _core.Part, path: str, *, add: bool = False) -> dict[str, Any]:
+        states = enumerate(self._of_states(self._shown(part, add=add)))
+        return {f"{path}.{k}.{name}": array for k, own in states for name, array in own.items()}

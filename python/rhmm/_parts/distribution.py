@@ -1,32 +1,31 @@
-"""The law of the outputs in one state, at given controls and lags."""
+"""The distribution of the outputs in one state, at given controls and lags."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .. import _checks
 from .._checks import Array, Seed
+from .._compiled.drawing import draw
+from .._compiled.predictive import Predictive
 from .._data.arguments import read_history
-from .._data.layout import Layout
 from .._data.rows import named_row, read_by_name
 from .._data.schema import Columns, Schema
-from .._data.sequences import Sequences
-from .._data.tables import Table, read_array
-
-if TYPE_CHECKING:
-    from .emissions import Emissions
+from .._data.sequences import Sequences, equal_sequences
+from .._data.tables import read_array
 
 
 class Distribution:
-    """One row's law, or the laws of a block of rows if the controls or the history were a block."""
+    """That of one row, or of each in a block if the controls or the history were a block."""
 
-    def __init__(self, emissions: Emissions, state: int, controls: Any, history: Any) -> None:
+    def __init__(self, emissions: Any, state: int, controls: Any, history: Any) -> None:
         self._emissions, self._state, self._names, self._controls = emissions, state, None, None
         # The number of rows, if it is a block.
         self._count: int | None = None
-        if controls is not None and any(family._num_controls for family in emissions._families()):
+        regressions = emissions._regressions()
+        if controls is not None and (regressions or not emissions._is_built_in):
             wanted = emissions._schema.controls
             row = named_row(controls, "controls", wanted.names)
             if row is controls:
@@ -36,8 +35,8 @@ class Distribution:
             self._names = wanted.named(names).coded_names
             array = _checks.floats(array, "controls")
             _checks.require_shape(array, "controls", (), ("M",), ("n", "M"))
-            reads_one = all(
-                f._num_controls <= 1 and f.columns is None for f in emissions._families()
+            reads_one = regressions and all(
+                own._size("control") == 1 and own.columns is None for own in regressions
             )
             if array.ndim == 2 or (array.size > 1 and reads_one):
                 self._count = len(array)
@@ -59,32 +58,19 @@ class Distribution:
     def _rows(self, count: int, obs: Array | None = None) -> Sequences:
         """Each row as a sequence of its own."""
         schema = Schema(self._emissions._schema.obs, Columns(self._names))
-        layout = Layout("single", np.arange(1, count + 1, dtype=np.int64), schema)
         controls, history = (
             None if rows is None else np.broadcast_to(rows, (count, *rows.shape[1:]))
             for rows in (self._controls, self._history)
         )
         outputs = np.full((count, self._emissions.num_outputs), np.nan) if obs is None else obs
-        return Sequences(
-            layout,
-            Table("obs", [outputs]),
-            None if controls is None else Table("controls", [controls]),
-            history,
-        )
-
-    def _certain(self, count: int) -> Array:
-        return np.broadcast_to(
-            np.arange(self._emissions.num_states) == self._state,
-            (count, self._emissions.num_states),
-        )
+        return equal_sequences(schema, 1, count, outputs, controls, history)
 
     def mean(self) -> Any:
         """`(D,)`, or `(n, D)` for a block. Scalar outputs have no D axis."""
-        rows = self._rows(self._count or 1)
-        means = np.empty((rows.num_rows, self._emissions.num_outputs))
-        data = rows.core().with_table("posterior", [self._certain(rows.num_rows).astype(float)])
-        self._emissions._alone(rows.shape).predict(data, 0, means, None)
-        means = means[:, 0] if self._emissions._is_scalar else means
+        emissions, rows = self._emissions, self._rows(self._count or 1)
+        weights = np.zeros((rows.num_rows, emissions.num_states))
+        weights[:, self._state] = 1
+        means = Predictive(emissions, emissions._alone.compile(rows, densities=False), weights).mean
         return means if self._count else means[0]
 
     def logpdf(self, obs: Any) -> Any:
@@ -106,9 +92,7 @@ class Distribution:
     def sample(self, rng: Seed = None) -> Any:
         """One draw, shaped like the mean."""
         rows = self._rows(self._count or 1)
-        data = rows.core().with_starts(np.where(self._certain(rows.num_rows), 0.0, -np.inf), False)
-        states = np.empty(rows.num_rows, np.int64)
-        outputs = np.empty((rows.num_rows, self._emissions.num_outputs))
-        self._emissions._alone(rows.shape).sample(data, _checks.core_seed(rng), states, outputs)
-        drawn = self._emissions._schema.obs.decode(self._emissions._shaped(outputs))
+        states = np.full(rows.num_rows, self._state)
+        outputs = draw(self._emissions._alone, rows, 1, rng, first_states=states).obs[0]
+        drawn = self._emissions._schema.obs.decode(outputs)
         return drawn if self._count else drawn[0]

@@ -2,91 +2,102 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .. import _checks, _core
 from .._checks import Array
+from .._compiled.model import ModelParts
 from .._data.arguments import prepare
+from .._data.frames import values_of
 from .._data.schema import HasSchema
 from .._data.sequences import Sequences, Shape
+from .constraints import Constraint
 from .distribution import Distribution
-from .frozen import Frozen
-from .probabilities import even_start
-from .regression import Regression
+from .part import Part, Place
+from .probabilities import NoTransitions, even_start
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-
-def require_outputs(shape: Shape | None, num_outputs: int) -> None:
-    if shape and shape.num_outputs not in (None, num_outputs):
-        raise ValueError(
-            f"obs must have {num_outputs} column{'s' * (num_outputs > 1)}, "
-            "one for each output of the model; "
-            f"got {shape.num_outputs}. One sequence is (T, D), and a batch is (B, T, D). "
-            "To make one sequence of a list of rows, use np.stack"
-            + ". If each row is a sequence, pass obs[..., None]"
-            * (num_outputs == 1)
-        )
+# A subclass that overrides one of these takes over that part of the work.
+HOOKS = ("distribution", "log_likelihoods", "m_step")
 
 
-class Emissions(Frozen, HasSchema):
-    """The law of the outputs in each state."""
+class Emissions(Part, HasSchema):
+    """The distribution of the outputs in each state."""
 
-    # Whether outputs have no D axis, and whether they are whole numbers.
-    _is_scalar: bool = False
-    _is_discrete: ClassVar[bool] = False
-
-    if TYPE_CHECKING:
-
-        @property
-        def num_states(self) -> int: ...
-        @property
-        def num_outputs(self) -> int: ...
-
-    def _families(self) -> list[Family]:
-        """The regressions inside, in the order of their columns."""
-        raise NotImplementedError
-
-    def _with_families(self, families: list[Family]) -> Self:
-        raise NotImplementedError
-
-    def _paths(self, arrays: list[dict[str, Any]]) -> dict[str, Any]:
-        """Arrays for each family, by their attribute paths from this object."""
-        return arrays[0]
+    @property
+    def num_outputs(self) -> int:
+        return self._size("output") or 1
 
     @property
     def num_lags(self) -> int:
-        return max(
-            (family._num_lagged // family.num_outputs for family in self._families()), default=0
-        )
+        own = self._size("lag") // self.num_outputs
+        return max([own, *(child.num_lags for child in self._inner_emissions())])
 
-    def _compile(self, shape: Shape | None) -> list[_core.Part]:
-        """With no `shape`, the parts are good only for what reads no data."""
-        require_outputs(shape, self.num_outputs)
-        parts, first = [], 0
-        for family in self._families():
-            parts.append(family._compile_part(shape, (first, first + family.num_outputs)))
-            first += family.num_outputs
-        return parts
+    def _inner_emissions(self) -> list[Emissions]:
+        return [child for child in self._children().values() if isinstance(child, Emissions)]
 
-    def _alone(self, shape: Shape) -> _core.Model:
-        """A core model for work in which the chain plays no role."""
-        start = even_start(self.num_states)
-        return self._cached(
-            shape, lambda: _core.Model(*start, _core.Transitions.given(), self._compile(shape))
-        )
+    @property
+    def _is_built_in(self) -> bool:
+        return all(child._is_built_in for child in self._inner_emissions())
 
-    def _core_data(self, sequences: Sequences) -> _core.Data:
-        return sequences.core()
+    @property
+    def _is_scalar(self) -> bool:
+        """Whether its outputs have no D axis."""
+        return any(self._has_no_output_axis(own) for own in self._part.parameters[:1])
 
-    def _absorb_parts(self, flats: Any) -> Self:
-        return self._with_families([family._absorb(flats) for family in self._families()])
+    @staticmethod
+    def _has_no_output_axis(parameter: _core.Parameter) -> bool:
+        axes = parameter.declaration.axes
+        return "output" not in axes or not parameter.shown[axes.index("output")]
 
-    def _permuted(self, order: Array) -> Self:
-        return self._with_families([family._permuted(order) for family in self._families()])
+    @property
+    def _link(self) -> str | None:
+        return self._part.link
+
+    @property
+    def _is_discrete(self) -> bool:
+        return self._link in ("rate", "logit", "softmax")
+
+    def _by_columns(self) -> list[tuple[range, Emissions]]:
+        """The emissions that share out the columns of `obs`."""
+        return [(range(self.num_outputs), self)]
+
+    def _regressions(self) -> list[Part]:
+        """Those with control weights, among itself and the parts inside."""
+        parts = self._walk(Place("emissions", range(self.num_outputs)))
+        return [part for _, part in parts if part._size("control")]
+
+    def _require_outputs(self, shape: Shape | None) -> None:
+        width = self.num_outputs
+        if shape and shape.num_outputs not in (None, width):
+            raise ValueError(
+                f"obs must have {width} column{'s' * (width > 1)}, "
+                "one for each output of the model; "
+                f"got {shape.num_outputs}. One sequence is (T, D), and a batch is (B, T, D). "
+                "To make one sequence of a list of rows, use np.stack"
+                + ". If each row is a sequence, pass obs[..., None]"
+                * (width == 1)
+            )
+
+    def _require_distribution(self) -> None:
+        """Refuse if it cannot predict or draw outputs."""
+
+    def _with_tables(self, data: _core.Data, sequences: Sequences) -> _core.Data:
+        return data
+
+    def _alone_with(self, num_states: int) -> ModelParts:
+        """In a model whose chain plays no role."""
+        return ModelParts(even_start(num_states), NoTransitions(num_states), self)
+
+    @cached_property
+    def _alone(self) -> ModelParts:
+        return self._alone_with(self.num_states)
 
     def _shaped(self, outputs: Array) -> Array:
         """Drawn `(..., D)` outputs, with the axes and dtype that users expect."""
@@ -94,10 +105,20 @@ class Emissions(Frozen, HasSchema):
         is_whole = self._is_discrete and outputs.max() < 2.0**63
         return outputs.astype(np.int64) if is_whole else outputs
 
+    def _distributions(self, controls: Any, history: Any) -> list[Any]:
+        if not self.num_lags:
+            history = None
+        elif np.ndim(history) > 1:
+            history = values_of(history)[..., -self.num_lags :, :]
+        return [self.distribution(state, controls, history) for state in range(self.num_states)]
+
     def _log_likelihoods(self, sequences: Sequences) -> Array:
-        table = np.empty((sequences.num_rows, self.num_states))
-        self._alone(sequences.shape).tabulate(self._core_data(sequences), None, table)
-        return table
+        compiled = self._alone.compile(sequences)
+        return compiled.core.log_densities(compiled.data)
+
+    def _with_hooks_fitted(self, sequences: Sequences, weights: Array) -> Self:
+        """After the M-step of the Python emissions inside it."""
+        return self
 
     def _fitted(self, sequences: Sequences, weights: Array) -> Self:
         _checks.require_shape(
@@ -106,13 +127,13 @@ class Emissions(Frozen, HasSchema):
         _checks.require_all(
             np.isfinite(weights) & (weights >= 0), weights, "weights", "finite and at least 0"
         )
-        core, data = self._alone(sequences.shape), self._core_data(sequences)
+        core, data, _, _ = self._alone.compile(sequences, densities=False)
         statistics = core.expect_given_weights(data.with_table("posterior", [weights]))
-        statistics = statistics.with_scales(data.scales())
-        return self._absorb_parts(iter(core.maximize(statistics).parameters()[2:]))
+        parts = core.maximize(statistics.with_scales(data.scales())).parts()
+        return self._absorb(parts, "emissions")._with_hooks_fitted(sequences, weights)
 
     def distribution(self, state: int, controls: Any = None, history: Any = None) -> Distribution:
-        """The law of one output row in `state`, or of a block of rows.
+        """The distribution of one output row in `state`, or of a block of rows.
 
         Args:
             state: The state.
@@ -132,7 +153,7 @@ class Emissions(Frozen, HasSchema):
         groups: Any = None,
         history: Any = None,
     ) -> Any:
-        """`(T, K)` log densities, zero where a step carries no evidence."""
+        """`(T, K)` log densities, zero where a step is not scored."""
         sequences = prepare(self, obs, controls, seq_ends, groups, history)
         return sequences.layout.restore(self._log_likelihoods(sequences))
 
@@ -156,22 +177,22 @@ class Emissions(Frozen, HasSchema):
         return self._fitted(sequences, sequences.rows_of(posterior.smoothed_probs, "posterior"))
 
 
-class Family(Regression, Emissions):
-    """Emissions that are one regression."""
+class Family(Emissions):
+    """Emissions that are one regression, and have no parameter but its coefficients."""
 
-    @property
-    def num_outputs(self) -> int:
-        return self._num_rows
+    biases: Array
+    control_weights: Array | None = None
+    lag_weights: Array | None = None
 
-    @property
-    def _is_scalar(self) -> bool:  # type: ignore[override]
-        return self.biases.ndim == 1
-
-    def _families(self) -> list[Family]:
-        return [self]
-
-    def _with_families(self, families: list[Any]) -> Any:
-        return families[0]
-
-    def _compile_part(self, shape: Shape | None, outputs: tuple[int, int]) -> _core.Part:
-        raise NotImplementedError
+    def __init__(
+        self,
+        biases: ArrayLike,
+        control_weights: ArrayLike | None = None,
+        *,
+        columns: Any = None,
+        fixed: Constraint = (),
+        shared: Constraint = (),
+        prior: float | None = None,
+    ) -> None:
+        arrays = dict(biases=biases, control_weights=control_weights)
+        self._define(arrays, columns=columns, fixed=fixed, shared=shared, prior=prior)

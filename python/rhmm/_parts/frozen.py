@@ -1,19 +1,25 @@
-"""Immutable objects, and those among them that hold parameters."""
+"""Immutable objects, which can say how to build them again."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
-
-from .._checks import Array
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-T = TypeVar("T")
+Class = TypeVar("Class", bound=type)
+
+# The only classes that a file can name.
+SAVED_CLASSES: dict[str, Any] = {}
+
+
+def saved(kind: Class) -> Class:
+    """Register a class for `save` and `load` and, if it is a family, for `fit`."""
+    SAVED_CLASSES[kind.__name__] = kind
+    return kind
 
 
 def is_built_in(kind: type) -> bool:
@@ -52,43 +58,52 @@ def _summarize(value: Any) -> str:
 
 
 class Frozen:
-    """Built-in classes refuse assignment. A user's subclass may keep attributes of its own."""
+    """Built-in classes refuse assignment. A user's subclass may keep attributes of its own.
 
-    _cache: dict[Any, Any]
+    What a private `cached_property` worked out is left behind by every change, copy and pickle.
+    """
+
+    _derived: ClassVar[frozenset[str]] = frozenset()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        members = (member for base in cls.__mro__ for member in vars(base).items())
+        cached = (name for name, value in members if isinstance(value, cached_property))
+        cls._derived = frozenset(name for name in cached if name[0] == "_")
 
     def _set(self, **attributes: Any) -> None:
         _freeze(attributes)
-        vars(self).update(attributes, _cache={})
+        vars(self).update(attributes)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if is_built_in(type(self)):
             raise AttributeError(
                 f"{type(self).__name__} is immutable; build a new one to change {name}"
             )
+        for derived in self._derived:
+            vars(self).pop(derived, None)
         object.__setattr__(self, name, value)
-        vars(self)["_cache"] = {}
 
     def __delattr__(self, name: str) -> None:
         raise AttributeError(f"{type(self).__name__} is immutable; {name} cannot be deleted")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_cache"}
+        return {name: value for name, value in vars(self).items() if name not in self._derived}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._set(**state)
 
-    def _cached(self, key: Any, compute: Callable[[], T]) -> T:
-        known: dict[Any, T] = self._cache
-        if key not in known:
-            known[key] = compute()
-        return known[key]
-
     def _replace(self, **attributes: Any) -> Self:
         """A copy with new attributes, which are trusted."""
         new = object.__new__(type(self))
-        _freeze(attributes)
-        vars(new).update(vars(self), _cache={}, **attributes)
+        vars(new).update(Frozen.__getstate__(self))
+        new._set(**attributes)
         return new
+
+    def _become(self, other: Self) -> None:
+        """For a constructor that ends with a changed copy."""
+        vars(self).clear()
+        vars(self).update(vars(other))
 
     def _arguments(self) -> dict[str, Any]:
         """The keywords with which the constructor would build this object again."""
@@ -102,61 +117,3 @@ class Frozen:
         }
         shown = ", ".join(f"{name}={_summarize(value)}" for name, value in given.items())
         return f"{type(self).__name__}({shown})"
-
-
-class Component(Frozen):
-    """Named parameter arrays, which the core holds rearranged as a list of flat ones."""
-
-    def _arrays(self) -> dict[str, Array]:
-        raise NotImplementedError
-
-    def _ids(self) -> dict[str, Array]:
-        """For each entry, a number that shared entries have in common, or -1 if it is fixed."""
-        raise NotImplementedError
-
-    def _pack(self, arrays: dict[str, Array]) -> list[Array]:
-        """The core's arrays. It only moves entries, so it serves for values and positions alike."""
-        return list(arrays.values())
-
-    def _present(self, arrays: dict[str, Array]) -> dict[str, Any]:
-        """Arrays like `_arrays`, with the names and shapes that users see."""
-        return {name: array for name, array in arrays.items() if name[0] != "_"}
-
-    def _positions(self) -> dict[str, Array]:
-        """Each entry's position among all of this component's."""
-        positions, count = {}, 0
-        for name, array in self._arrays().items():
-            positions[name] = np.arange(count, count + array.size).reshape(array.shape)
-            count += array.size
-        return positions
-
-    def _sources(self) -> tuple[dict[str, Array], list[Array]]:
-        """The positions, and the position that each of the core's entries comes from."""
-
-        def find() -> tuple[dict[str, Array], list[Array]]:
-            positions = self._positions()
-            return positions, [array.ravel() for array in self._pack(positions)]
-
-        return self._cached("sources", find)
-
-    def _unpack(self, flats: Iterator[Array], *, add: bool = False) -> dict[str, Array]:
-        """The reverse of `_pack`. Entries that the core holds several times are added if `add`."""
-        positions, sources = self._sources()
-        values = np.zeros(sum(array.size for array in positions.values()))
-        for source, flat in zip(sources, flats, strict=False):
-            if add:
-                np.add.at(values, source, flat)
-            else:
-                values[source] = flat
-        return {name: values[array] for name, array in positions.items()}
-
-    def _absorb(self, flats: Iterator[Array]) -> Self:
-        return self._replace(**self._unpack(flats))
-
-    def _free_ids(self) -> Array:
-        """The ids end to end, in the order of the positions."""
-        return np.concatenate([ids.ravel() for ids in self._ids().values()])
-
-    def _num_parameters(self) -> int:
-        ids = self._free_ids()
-        return int(np.count_nonzero(np.bincount(ids[ids >= 0])))

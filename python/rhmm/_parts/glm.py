@@ -1,23 +1,21 @@
 """Emissions for counts, choices and positive values.
 
-All take `control_weights`, `columns`, `fixed` and `shared` as `GaussianEmissions` does, and a ridge
-strength on the weights as `prior`.
+All take `control_weights`, `columns`, `fixed` and `shared` as `GaussianEmissions` does. `prior` is
+a ridge strength on the weights. For probabilities and rates with no weights it is a pseudo-count.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _checks, _core
+from .. import _checks
 from .._checks import Array
-from .._data.sequences import Shape
 from .._errors import warn
-from .constraints import Constraint
 from .emissions import Family
-from .regression import softmax_biases
+from .frozen import saved
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -26,81 +24,16 @@ if TYPE_CHECKING:
 ROUNDED_SUM = 0.021
 
 
-class GLMEmissions(Family):
-    """Outputs that are independent given the state, each with one linear predictor."""
-
-    # The family's name, in the core and in `fit`.
-    _family: ClassVar[str]
-    # The infinite biases that make sense: an outcome is then certain.
-    _certain_biases: ClassVar[tuple[float, ...]] = ()
-
-    def __init__(
-        self,
-        biases: ArrayLike,
-        control_weights: ArrayLike | None = None,
-        *,
-        columns: Any = None,
-        fixed: Constraint = (),
-        shared: Constraint = (),
-        prior: float | None = None,
-        **second: ArrayLike,
-    ) -> None:
-        if set(second) != set(self._extras):
-            raise TypeError(
-                f"{type(self).__name__} takes no argument "
-                f"{', '.join(set(second) - set(self._extras))}"
-            )
-        self._set_coefficients(self._read_biases(biases), control_weights, None, columns)
-        self._set(
-            **{
-                name: _checks.positive(value, name, self.biases.shape, self.biases.shape[:1])
-                for name, value in second.items()
-            }
-        )
-        self._set_constraints(fixed, shared, prior)
-
-    def _read_biases(self, biases: ArrayLike) -> Array:
-        array = _checks.floats(biases, "biases", finite=False)
-        _checks.require_shape(array, "biases", ("K",), ("K", "D"))
-        _checks.require_all(
-            np.isfinite(array) | np.isin(array, self._certain_biases), array, "biases", "finite"
-        )
-        return array
-
-    @classmethod
-    def _typical_biases(cls, obs: Array) -> Array:
-        """The biases of one state that suits all of `obs` about equally."""
-        return np.asarray(np.log(np.nanmean(obs, axis=0) + 1e-3 * cls._is_discrete))
-
-    @classmethod
-    def _features(cls, obs: Array) -> Array:
-        """The outputs on a scale where Gaussian clusters make sense."""
-        return np.sqrt(obs) if cls._is_discrete else np.log(obs)
-
-    def _pack(self, arrays: dict[str, Array]) -> list[Array]:
-        coefficients, *second = super()._pack(arrays)
-        return [
-            coefficients,
-            *(
-                np.broadcast_to(array.reshape(self.num_states, -1), coefficients.shape[:2])
-                for array in second
-            ),
-        ]
-
-    def _compile_part(self, shape: Shape | None, outputs: tuple[int, int]) -> _core.Part:
-        coefficients, second = self._compile_regression(shape, outputs)
-        return _core.Part.glm(self._family, coefficients, second[0] if second else None)
-
-
 def _log(values: Array) -> Array:
     with np.errstate(divide="ignore"):
         return np.asarray(np.log(values))
 
 
-class PoissonEmissions(GLMEmissions):
+@saved
+class PoissonEmissions(Family):
     """Counts with the rate `exp(eta)`. `biases` is `(K, D)`, or `(K,)` for a scalar output."""
 
-    _family, _is_discrete, _certain_biases = "poisson", True, (-np.inf,)
+    _kind = "poisson"
 
     @classmethod
     def from_rates(cls, rates: ArrayLike, **options: Any) -> Self:
@@ -110,13 +43,14 @@ class PoissonEmissions(GLMEmissions):
         return cls(_log(array), **options)
 
 
-class NegativeBinomialEmissions(GLMEmissions):
+@saved
+class NegativeBinomialEmissions(Family):
     """Counts with the mean `exp(eta)` and the variance `mean + dispersions * mean**2`.
 
     `dispersions` has the shape of `biases`. Fitting keeps them from 1e-6 to 1e4.
     """
 
-    _family, _is_discrete, _extras = "negative_binomial", True, ("dispersions",)
+    _kind = "negative_binomial"
 
     dispersions: Array
 
@@ -127,16 +61,18 @@ class NegativeBinomialEmissions(GLMEmissions):
         control_weights: ArrayLike | None = None,
         **options: Any,
     ) -> None:
-        super().__init__(biases, control_weights, dispersions=dispersions, **options)
+        arrays = dict(biases=biases, dispersions=dispersions, control_weights=control_weights)
+        self._define(arrays, **options)
 
 
-class GammaEmissions(GLMEmissions):
+@saved
+class GammaEmissions(Family):
     """Positive values with the mean `exp(eta)` and the variance `mean**2 / shapes`.
 
     `shapes` has the shape of `biases`. Fitting keeps them from 1e-4 to 1e8.
     """
 
-    _family, _extras = "gamma", ("shapes",)
+    _kind = "gamma"
 
     shapes: Array
 
@@ -147,13 +83,14 @@ class GammaEmissions(GLMEmissions):
         control_weights: ArrayLike | None = None,
         **options: Any,
     ) -> None:
-        super().__init__(biases, control_weights, shapes=shapes, **options)
+        self._define(dict(biases=biases, shapes=shapes, control_weights=control_weights), **options)
 
 
-class BernoulliEmissions(GLMEmissions):
+@saved
+class BernoulliEmissions(Family):
     """0 or 1, with `P(y = 1) = sigmoid(eta)`. `biases` is `(K, D)`, or `(K,)` for a scalar."""
 
-    _family, _is_discrete, _certain_biases = "bernoulli", True, (-np.inf, np.inf)
+    _kind = "bernoulli"
 
     @classmethod
     def from_probs(cls, probs: ArrayLike, **options: Any) -> Self:
@@ -162,48 +99,31 @@ class BernoulliEmissions(GLMEmissions):
         _checks.require_all((array >= 0) & (array <= 1), array, "probs", "a probability")
         return cls(_log(array) - _log(1 - array), **options)
 
-    @classmethod
-    def _typical_biases(cls, obs: Array) -> Array:
-        return np.zeros(obs.shape[1])
 
-
-class CategoricalEmissions(GLMEmissions):
+@saved
+class CategoricalEmissions(Family):
     """One output among C `categories`, with the distribution `softmax(eta)`.
 
     `biases` is `(K, C)`, where `-inf` is a structural zero, and `control_weights` is `(K, C, M)`.
     """
 
-    _family, _is_discrete, _is_softmax = "categorical", True, True
-    _is_scalar = True
-    num_outputs = 1
+    _kind = "categorical"
 
     @classmethod
     def from_probs(cls, probs: ArrayLike, **options: Any) -> Self:
         """From the `(K, C)` probabilities where all controls are zero."""
         return cls(_log(_checks.probabilities(probs, "probs", ("K", "C"))), **options)
 
-    def _read_biases(self, biases: ArrayLike) -> Array:
-        array = softmax_biases(biases, ("K", "C"))
-        if (array > 0).all() and np.allclose(array.sum(1), 1, rtol=0, atol=ROUNDED_SUM):
+    def _define(self, arrays: dict[str, Any], **options: Any) -> None:
+        super()._define(arrays, **options)
+        if (self.biases > 0).all() and np.allclose(self.biases.sum(1), 1, rtol=0, atol=ROUNDED_SUM):
             warn(
                 "biases are logits, but each row is a distribution; "
                 "for probabilities, use CategoricalEmissions.from_probs",
                 UserWarning,
             )
-        return array
 
     @property
     def categories(self) -> list[Any]:
         """The symbol of each column of `biases`: those that `fit` met, or else 0 to C - 1."""
-        return list(next(iter(self._schema.obs.labels), None) or range(self._num_rows))
-
-    @classmethod
-    def _features(cls, obs: Array) -> Array:
-        symbols, counts = np.unique(obs[~np.isnan(obs)], return_counts=True)
-        commonest = symbols[np.argsort(-counts, kind="stable")[:32]]
-        return np.where(np.isnan(obs), np.nan, obs == commonest)
-
-    def _compile_part(self, shape: Shape | None, outputs: tuple[int, int]) -> _core.Part:
-        return _core.Part.categorical(
-            self._compile_regression(shape, outputs)[0], not (self.fixed or self.shared)
-        )
+        return list(next(iter(self._schema.obs.labels), None) or range(self._size("class")))

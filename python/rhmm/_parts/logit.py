@@ -1,21 +1,20 @@
-"""Transitions that controls and lagged outputs drive."""
+"""Transitions and initial distributions that are a softmax in the regressors."""
 
 from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _core
 from .._checks import Array
-from .._data.sequences import Shape
-from .constraints import Constraint, mask_of
-from .regression import Regression, softmax_biases
+from .constraints import Constraint
+from .frozen import saved
+from .part import Initial, Transitions
 
 
-class LogitTransitions(Regression):
-    """Row i of the move into step t is `softmax(biases[i] + control_weights[i] @ u[t] + ...)`.
+@saved
+class LogitTransitions(Transitions):
+    """From state i, step t has `softmax(biases[i] + control_weights[i] @ u[t] + ...)`.
 
     Adding a number to all destinations changes nothing, so fitting leaves the first possible
     destination's coefficients as they are; under a ridge, only its bias.
@@ -30,7 +29,11 @@ class LogitTransitions(Regression):
         prior: A ridge strength on the weights.
     """
 
-    _is_softmax = True
+    _kind = "logit"
+
+    biases: Array
+    control_weights: Array | None
+    lag_weights: Array | None
 
     def __init__(
         self,
@@ -43,58 +46,26 @@ class LogitTransitions(Regression):
         shared: Constraint = (),
         prior: float | None = None,
     ) -> None:
-        size = len(softmax_biases(biases, ("K", "K")))
-        self._set_coefficients(
-            softmax_biases(biases, (size, size)),
-            control_weights,
-            lag_weights,
-            columns,
-            ((size, "M"),),
-        )
-        shared_names = [shared] if isinstance(shared, str) else shared
-        if self._by_destination and "control_weights" in shared_names:
-            raise ValueError(
-                "shared names 'control_weights', but (K, "
-                "M) weights are the same for every origin already"
-            )
-        self._set_constraints(fixed, shared, prior)
+        arrays = dict(biases=biases, control_weights=control_weights, lag_weights=lag_weights)
+        self._define(arrays, columns=columns, fixed=fixed, shared=shared, prior=prior)
 
-    @property
-    def _by_destination(self) -> bool:
-        return self.control_weights is not None and self.control_weights.ndim == 2
 
-    def _pack(self, arrays: dict[str, Array]) -> list[Array]:
-        if self._by_destination:
-            arrays = {
-                **arrays,
-                "control_weights": np.repeat(arrays["control_weights"][None], self.num_states, 0),
-            }
-        return super()._pack(arrays)
+@saved
+class LogitInitial(Initial):
+    """A sequence starts from `softmax(biases + control_weights @ u[0])`.
 
-    def _masks(self, name: str, shape: tuple[int, ...]) -> tuple[Array, Array]:
-        if name == "control_weights" and self._by_destination:
-            return mask_of(self.fixed, name, shape), np.zeros(shape, dtype=bool)
-        return super()._masks(name, shape)
+    Args:
+        biases: `(K,)`. A bias of `-inf` is a structural zero.
+        control_weights: `(K, M)`.
+        **options: `columns`, `fixed` and `prior`, as for `LogitTransitions`.
+    """
 
-    def _reorder(self, name: str, array: Array, order: Array) -> Array:
-        if name == "control_weights" and self._by_destination:
-            return array[order]
-        return array[order][:, order]
+    _kind = "logit_initial"
 
-    def _rebased(self) -> LogitTransitions:
-        """The same transitions, with zeros for the first destination."""
-        return self._replace(
-            **{name: array - array[:, :1] for name, array in self._arrays().items()}
-        )
+    biases: Array
+    control_weights: Array | None
 
-    def _num_lags(self, num_outputs: int) -> int:
-        if self._num_lagged % num_outputs:
-            raise ValueError(
-                f"trans.lag_weights must have a multiple of D = {num_outputs} columns, "
-                f"got {self._num_lagged}"
-            )
-        return self._num_lagged // num_outputs
-
-    def _compile(self, shape: Shape | None, num_outputs: int) -> _core.Transitions:
-        outputs = (0, num_outputs if self._num_lagged else 0)
-        return _core.Transitions.logit(self._compile_regression(shape, outputs)[0])
+    def __init__(
+        self, biases: ArrayLike, control_weights: ArrayLike | None = None, **options: Any
+    ) -> None:
+        self._define(dict(biases=biases, control_weights=control_weights), **options)

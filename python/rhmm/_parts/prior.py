@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 
 from .. import _checks
 from .._checks import Array
-from .frozen import Frozen
+from .frozen import Frozen, saved
 
 # The number of axes that each field has for one state.
 AXES = {"loc": 2, "scale_column": 2, "df": 0, "scale_covariance": 2}
 
 
+@saved
 class MatrixNormalInverseWishart(Frozen):
     """A prior on each state's covariance and on `[lag_weights, control_weights, bias]`.
 

@@ -1,4 +1,4 @@
-"""An initial law or a constant transition matrix, kept as its non-zero entries."""
+"""An initial distribution or a constant transition matrix, as plain probabilities."""
 
 from __future__ import annotations
 
@@ -8,153 +8,112 @@ import numpy as np
 
 from .. import _checks, _core
 from .._checks import Array
-from .frozen import Component
+from .constraints import as_masks
+from .part import Initial, Part, Transitions, declarations, reordered
+
+# A dense matrix of more states is too large to hand out where a sparse one came in.
+MOST_DENSE_STATES = 2048
 
 
 def is_sparse(value: Any) -> bool:
     return hasattr(value, "tocsr")
 
 
-def even_start(size: int) -> tuple[Array, tuple[Array, Array]]:
-    """A uniform law of step 0 that is held fixed, for work in which it plays no role."""
-    return np.full(size, 1 / size), (np.ones(size, dtype=bool), np.empty(0))
-
-
-def _read_sparse(matrix: Any, name: str) -> tuple[Array, Array]:
-    """The flat positions and the values of the non-zeros."""
-    _checks.require_shape(matrix, name, (matrix.shape[0],) * 2)
+def _entries(matrix: Any) -> tuple[tuple[int, ...], Array, Array]:
+    """A sparse matrix's shape, values and flat places."""
     entries = matrix.tocsr(copy=True)
     entries.sum_duplicates()
     entries = entries.tocoo()
-    values, rows = _checks.floats(entries.data, name, finite=False), entries.row.astype(np.int64)
-    if len(bad := np.flatnonzero(~(values >= 0))):
-        raise ValueError(
-            f"{name}[{rows[bad[0]]}, {entries.col[bad[0]]}] must be a probability, "
-            f"got {values[bad[0]]}"
-        )
-    sums = np.bincount(rows, values, matrix.shape[0])
-    values /= _checks.divisors(sums, np.bincount(rows, minlength=1).max(), name)[rows]
-    return (rows * matrix.shape[0] + entries.col)[values > 0], values[values > 0]
+    places = entries.row.astype(np.int64) * matrix.shape[1] + entries.col
+    values = _checks.floats(entries.data, "trans", finite=False)
+    return matrix.shape, values, places.astype(np.uint64)
 
 
-def _refuse_transposed(matrix: Array) -> None:
-    if matrix.ndim == 2 and np.allclose(matrix.sum(0), 1, atol=1e-3):
-        sums = matrix.sum(1)
-        expected = "1 (its columns sum to 1, but row i is the law after state i: pass trans.T)"
-        _checks.require_all(np.abs(sums - 1) < 0.01, sums.round(6), "the sum of trans", expected)
+class Probabilities(Part):
+    """Users see only the array, which stands at the part's own path."""
 
+    # A dense array, or a sparse matrix of the class that the user passed.
+    probs: Any
 
-class Probabilities(Component):
-    name: str
-    shape: tuple[int, ...]
-    # Flat positions in the dense array. The other arrays have an entry for each.
-    places: Array
-    values: Array
-    fixed: Array
-    # Empty if there is no prior.
-    concentrations: Array
-    # The SciPy class that the user passed, if any.
-    sparse_class: Any
-
-    def __init__(self, name: str, value: Any, fixed: Any = False, prior: Any = None) -> None:
-        if is_sparse(value):
-            places, values = _read_sparse(value, name)
-        else:
-            value = _checks.floats(value, name)
-            shape = ("K",) if name == "init" else (*value.shape[:1],) * 2 or ("K", "K")
-            _refuse_transposed(value)
-            value = _checks.probabilities(value, name, shape)
-            places = np.arange(value.size) if name == "init" else np.flatnonzero(value)
-            values = value.ravel()[places]
-        self._set(
-            name=name,
-            shape=value.shape,
-            places=places,
-            values=values,
-            sparse_class=type(value) if is_sparse(value) else None,
-        )
-        concentrations = (
-            np.empty(0) if prior is None else np.where(values > 0, self._read_prior(prior), 0.0)
-        )
-        self._set(
-            fixed=self._entries(np.asarray(fixed)) | (values == 0), concentrations=concentrations
-        )
-
-    def _entries(self, dense: Array) -> Array:
-        if dense.ndim == 0:
-            return np.full(len(self.places), dense)
-        return np.broadcast_to(dense, self.shape)[np.unravel_index(self.places, self.shape)]
-
-    def _read_prior(self, prior: Any) -> Array:
-        name = f"{self.name}_prior"
-        prior = _checks.floats(prior, name)
-        _checks.require_shape(prior, name, *dict.fromkeys([self.shape, self.shape[-1:], ()]))
-        if (self._entries(prior)[self.values > 0] < 1).any():
-            _checks.require_all(
-                prior >= 1, prior, name, "at least 1, since a lower concentration has no mode"
-            )
-        return self._entries(prior)
+    def __init__(self, probs: Any, fixed: Array | None = None, prior: Any = None) -> None:
+        """`prior` holds Dirichlet concentrations."""
+        name = self._declared.name
+        probs = probs if is_sparse(probs) else _checks.floats(probs, name, finite=False)
+        if prior is not None:
+            prior = _checks.floats(prior, f"{name}_prior")
+            shapes = dict.fromkeys([probs.shape, probs.shape[-1:], ()])
+            _checks.require_shape(prior, f"{name}_prior", *shapes)
+        self._set(probs=probs, fixed=() if fixed is None else {name: fixed}, prior=prior)
+        self._set(**self._attributes(self._part))
 
     @property
-    def rows(self) -> Array:
-        return self.places // self.shape[-1]
+    def _declared(self) -> _core.Declaration:
+        return declarations(self._kind)[0]
 
-    def like(self, values: Array) -> Any:
-        """Values for the entries, in the form that the user passed."""
-        if self.sparse_class is not None:
-            from scipy import sparse
+    def _read(self, prior: Any) -> _core.Part:
+        given = {self._declared.name: _entries(self.probs) if is_sparse(self.probs) else self.probs}
+        return _core.Part(self._kind, given, fixed=as_masks(self.fixed), concentrations=prior)
 
-            return self.sparse_class(
-                sparse.coo_matrix((values, np.divmod(self.places, self.shape[-1])), self.shape)
-            )
-        return self.dense(values)
+    def _sparse(self, values: Array, places: Array) -> Any:
+        from scipy import sparse
 
-    def dense(self, values: Array) -> Array:
-        dense = np.zeros(self.shape)
-        dense.ravel()[self.places] = values
-        return dense
+        shape = self.probs.shape
+        return type(self.probs)(sparse.coo_matrix((values, np.divmod(places, shape[1])), shape))
 
-    def public(self) -> Any:
-        if self.sparse_class is not None:
-            return self.like(self.values.copy())  # a fresh copy, since SciPy has no read-only form
-        matrix = self._cached("public", lambda: self.dense(self.values))
-        matrix.flags.writeable = False
-        return matrix
+    def _shown(self, part: _core.Part, *, add: bool = False) -> dict[str, Any]:
+        (own,) = part.parameters
+        is_dense = not is_sparse(self.probs)
+        return {"probs": own.array() if is_dense else self._sparse(own.values, own.places)}
 
-    def transitions(self) -> _core.Transitions:
-        size = self.shape[-1]
-        bounds = np.searchsorted(self.places, np.arange(size + 1) * size).astype(np.int64)
-        return _core.Transitions.constant(
-            bounds,
-            (self.places % size).astype(np.int64),
-            self.values,
-            self.fixed,
-            self.concentrations,
-        )
+    def _by_path(self, part: _core.Part, path: str, *, add: bool = False) -> dict[str, Any]:
+        return {path: self._shown(part)["probs"]}
 
-    def _arrays(self) -> dict[str, Array]:
-        return {"values": self.values}
+    def _public(self) -> Any:
+        """SciPy has no read-only form, so a sparse matrix is copied."""
+        return self.probs.copy() if is_sparse(self.probs) else self.probs
 
-    def _absorb(self, flats: Any) -> Probabilities:
-        return self._replace(values=next(flats))
+    def _permuted_prior(self, order: Array) -> Any:
+        return None if self.prior is None else reordered(self.prior, self._declared.axes, order)
 
-    def _ids(self) -> dict[str, Array]:
-        return {"values": np.where(self.fixed, -1, np.arange(len(self.values)))}
 
-    def _present(self, arrays: dict[str, Array]) -> dict[str, Any]:
-        return {self.name: self.like(arrays["values"])}
+class InitialProbabilities(Probabilities, Initial):
+    _kind = "initial"
 
-    def _permuted(self, order: Array) -> Probabilities:
-        renamed = np.argsort(order)
-        places = np.ravel_multi_index(
-            [renamed[axis] for axis in np.unravel_index(self.places, self.shape)], self.shape
-        )
-        rank = np.argsort(places)
-        arrays = {name: vars(self)[name] for name in ("values", "fixed", "concentrations")}
-        return self._replace(
-            places=places[rank],
-            **{name: array[rank] for name, array in arrays.items() if array.size},
-        )
 
-    def _num_parameters(self) -> int:
-        return int(np.maximum(np.bincount(self.rows[~self.fixed]) - 1, 0).sum())
+class TransitionMatrix(Probabilities, Transitions):
+    _kind = "matrix"
+
+    def _matrix(self) -> Any:
+        return self._public()
+
+    def _counts(self, core: _core.Model, statistics: _core.Statistics) -> Any:
+        if not is_sparse(self.probs) or self.num_states <= MOST_DENSE_STATES:
+            return core.transition_counts(statistics)
+        counts = core.transition_counts(statistics, dense=False)
+        return self._sparse(counts, self._part.parameters[0].places)
+
+
+class StationaryStart(Initial):
+    _kind = "stationary"
+
+    def _public(self) -> str:
+        return "stationary"
+
+
+class NoTransitions(Transitions):
+    """Every state stays, for work in which the chain plays no role."""
+
+    _kind = "matrix"
+
+    def __init__(self, size: int) -> None:
+        self._set(size=size)
+
+    size: int
+
+    def _read(self, prior: Any) -> _core.Part:
+        places = np.arange(self.size, dtype=np.uint64) * np.uint64(self.size + 1)
+        return _core.Part(self._kind, {"trans": ((self.size,) * 2, np.ones(self.size), places)})
+
+
+def even_start(size: int) -> InitialProbabilities:
+    return InitialProbabilities(np.full(size, 1 / size))

@@ -59,7 +59,7 @@ impl Frame {
         for source in Source::ALL.into_iter().filter(|&source| data.table(source).width() > 0) {
             let support = |column: usize| match source {
                 Source::Obs => supports.get(column).copied().unwrap_or(Support::Real),
-                Source::Densities => Support::LogDensity,
+                Source::Densities | Source::Precomputed => Support::LogDensity,
                 _ => Support::Real,
             };
             vectorized!(|s| {
@@ -71,7 +71,31 @@ impl Frame {
                 Ok::<_, Error>(())
             })?;
         }
+        self.require_whole_rows(data)?;
         self.load_lags(data)
+    }
+
+    /// A row of log densities is missing for every state or for none.
+    fn require_whole_rows(&self, data: &Data) -> Result<()> {
+        for source in [Source::Densities, Source::Precomputed]
+            .into_iter()
+            .filter(|&own| self.has_gaps[own as usize])
+        {
+            let missing = |state| &self.missing[self.offset(source, state)..][..self.len];
+            for state in 1..data.table(source).width() {
+                if let Some(t) = missing(state).iter().zip(missing(0)).position(|(a, b)| a != b) {
+                    let lane = (missing(state)[t] ^ missing(0)[t]).trailing_zeros() as usize;
+                    return Err(Error::Value {
+                        argument: source.name(),
+                        row: self.segments[lane].row + t,
+                        column: if missing(0)[t] >> lane & 1 == 1 { 0 } else { state },
+                        value: f64::NAN,
+                        expected: "a log density, or NaN in the whole row".into(),
+                    });
+                }
+            }
+        }
+        Ok(())
     }
 
     fn lay_out(&mut self, data: &Data, segments: &[Segment], num_lags: usize) {

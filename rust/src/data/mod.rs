@@ -1,5 +1,6 @@
 //! Sequences where the caller keeps them, and how they get into lanes.
 
+mod design;
 mod frame;
 mod plan;
 mod scan;
@@ -7,6 +8,7 @@ mod sink;
 mod support;
 mod table;
 
+pub use design::{Design, Inputs};
 pub use frame::Frame;
 pub use plan::{Plan, Segment};
 pub use scan::{CostlyGap, OutputScales, costly_gap, scales};
@@ -21,20 +23,30 @@ pub enum Source {
     Controls,
     /// Log densities for each state, in place of the emissions' own.
     Densities,
-    /// The matrix of the move into each step, by rows.
+    /// The matrix of the transition into each step, by rows.
     Transitions,
     /// The state of each step, or -1.
     Known,
     /// Posterior probabilities from elsewhere.
     Weights,
+    /// Log densities for each state that come with the data, and add to those of the other parts.
+    Precomputed,
 }
 
 impl Source {
-    pub const ALL: [Self; 6] =
-        [Self::Obs, Self::Controls, Self::Densities, Self::Transitions, Self::Known, Self::Weights];
+    pub const ALL: [Self; 7] = [
+        Self::Obs,
+        Self::Controls,
+        Self::Densities,
+        Self::Transitions,
+        Self::Known,
+        Self::Weights,
+        Self::Precomputed,
+    ];
 
     pub fn name(self) -> &'static str {
-        ["obs", "controls", "densities", "moves", "known_states", "posterior"][self as usize]
+        ["obs", "controls", "densities", "transitions", "known_states", "posterior", "precomputed"]
+            [self as usize]
     }
 }
 
@@ -45,11 +57,11 @@ pub struct Data<'a> {
     pub tables: [Table<'a>; Source::ALL.len()],
     /// For each sequence, the rows of `obs` before it, end to end.
     pub history: Option<Strided<'a, f64>>,
-    /// For each sequence, the log law of its first step, in place of the model's.
+    /// For each sequence, the log distribution of its first step, in place of the model's.
     pub starts: Option<Strided<'a, f64>>,
-    /// Whether `starts` is the law of the step before the first instead.
+    /// Whether `starts` is the distribution of the step before the first instead.
     pub resumed: bool,
-    /// Rows that lack this many lags carry no evidence, even if the model reads fewer.
+    /// Rows that lack this many lags are not scored, even if the model reads fewer.
     pub required_lags: usize,
 }
 

@@ -178,6 +178,17 @@ impl<'a> Table<'a> {
         table
     }
 
+    /// Whether it is empty, or has blocks of one width that hold these sequences whole.
+    pub fn suits(&self, ends: &[usize]) -> bool {
+        let mut total = 0;
+        let is_sound = |(first, block): &(usize, Block)| {
+            let [rows, width] = typed!(block, |matrix| matrix.shape);
+            total = first + rows;
+            width == self.width && ends.binary_search(&total).is_ok()
+        };
+        self.blocks.iter().all(is_sound) && (self.blocks.is_empty() || ends.last() == Some(&total))
+    }
+
     pub fn width(&self) -> usize {
         self.width
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Chain;
 use crate::data::{Data, Frame, Source};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::simd::*;
 
 /// Fills a column of `out` for each emitting state, and counts the rows that are scored.
@@ -17,7 +17,7 @@ pub fn log_densities(
 ) -> Result<usize> {
     let scored = &mut [0; CHUNK][..steps.len()];
     if data.table(Source::Densities).width() > 0 {
-        copy_given(chain.num_emitting_states(), frame, steps.clone(), out, scored)?;
+        copy_given(chain.num_emitting_states(), frame, steps.clone(), out, scored);
     } else {
         chain.log_densities(frame, steps.clone(), out, scored);
     }
@@ -45,10 +45,10 @@ fn copy_given(
     steps: Range<usize>,
     out: &mut [Lanes],
     scored: &mut [u8],
-) -> Result<()> {
-    let missing = |state| &frame.missing[frame.offset(Source::Densities, state)..][steps.clone()];
+) {
+    let missing = &frame.missing[frame.offset(Source::Densities, 0)..][steps.clone()];
     for (i, lanes) in scored.iter_mut().enumerate() {
-        *lanes = frame.live[steps.start + i] & !missing(0)[i];
+        *lanes = frame.live[steps.start + i] & !missing[i];
     }
     for state in 0..num_states {
         out[state * STRIDE..][..steps.len()].copy_from_slice(frame.column(
@@ -56,16 +56,5 @@ fn copy_given(
             state,
             steps.clone(),
         ));
-        if let Some(i) = missing(state).iter().zip(missing(0)).position(|(a, b)| a != b) {
-            let lane = (missing(state)[i] ^ missing(0)[i]).trailing_zeros() as usize;
-            return Err(Error::Value {
-                argument: Source::Densities.name(),
-                row: frame.segments[lane].row + steps.start + i,
-                column: if missing(0)[i] >> lane & 1 == 1 { 0 } else { state },
-                value: f64::NAN,
-                expected: "a log density, or NaN in the whole row".into(),
-            });
-        }
     }
-    Ok(())
 }

@@ -68,18 +68,16 @@ impl Searchable for Native<'_, Data<'_>> {
     /// Hard labels would give a discrete output probabilities of zero, which EM cannot leave.
     /// Soft ones would let a far outlier into every continuous state.
     fn label_penalty(&self) -> f64 {
-        let is_discrete = self.template.parts.iter().any(|part| part.support().is_discrete());
-        if is_discrete { 1.5 + (self.template.num_states() as f64).ln() } else { 200.0 }
+        let is_discrete = self.template.supports().iter().any(|support| support.is_discrete());
+        if is_discrete { 1.5 + (self.template.num_model_states() as f64).ln() } else { 200.0 }
     }
 
     fn start_from(&self, log_densities: ArrayView2<f32>) -> Result<Model> {
         let table = Table::new([Block::F32(log_densities.into())]);
         let data = self.engine.clone().with(Source::Densities, table);
         let template = self.template;
-        let takes_newton_steps = template.chain.logit().is_some()
-            || template.parts.iter().any(|part| part.takes_newton_steps());
         let mut model = template.clone();
-        for _ in 0..if takes_newton_steps { 4 } else { 1 } {
+        for _ in 0..if template.definition.takes_newton_steps() { 4 } else { 1 } {
             let mut statistics = model.expect(&data)?;
             statistics.soften();
             model = self.maximize(&model, &statistics)?;

@@ -1,7 +1,7 @@
 //! Filtered and predicted probabilities, and plain log densities, for every row.
 
 use super::Model;
-use crate::data::{Data, Sink};
+use crate::data::{Data, Frame, Sink};
 use crate::error::Result;
 use crate::inference::*;
 use crate::simd::*;
@@ -12,7 +12,7 @@ pub struct FilterOutputs<'a> {
     pub predicted: Option<Sink<'a>>,
     /// Each row's log density given the rows before it.
     pub log_densities: Option<Sink<'a>>,
-    /// For each sequence, the log filtered law of its last step.
+    /// For each sequence, the log filtered distribution of the chain states at its last step.
     pub last: Option<Sink<'a>>,
     pub scores: Option<Sink<'a>>,
 }
@@ -61,9 +61,24 @@ impl Model {
         run(self, data, &Filtering(outputs), outputs.scores)?.0.require_possible()
     }
 
-    /// Each row's log density in each state or, given an origin, its log law after that state.
+    /// For each sequence, the distribution of the model's states at its first step.
+    pub fn initial_probabilities(&self, data: &Data, out: Sink) -> Result<()> {
+        let visit = |frame: &Frame, logs: &mut Vec<Lanes>| {
+            if frame.starting != 0 {
+                self.log_start(frame, logs)?;
+            }
+            for lane in lanes_of(frame.starting) {
+                let own: Vec<f64> = logs.iter().map(|log| log.0[lane].exp()).collect();
+                out.set_row(frame.segments[lane].sequence, &self.chain.in_model_states(&own));
+            }
+            Ok(())
+        };
+        for_each_frame(self, data, || vec![Lanes::ZERO; self.num_states()], visit).map(drop)
+    }
+
+    /// Each row's log density in each state or, given an origin, the log probability of each transition from it.
     pub fn tabulate(&self, data: &Data, origin: Option<usize>, out: Sink) -> Result<()> {
-        let size = self.num_states();
+        let size = if origin.is_some() { self.num_states() } else { self.num_emitting_states() };
         for_each_frame(
             self,
             data,

@@ -1,11 +1,10 @@
-//! Signs of a bad fit: idle or collapsed states, diverging slopes, and redundant columns.
+//! Signs of a bad fit: idle or collapsed states, diverging slopes, and dependent outputs.
 
 use super::{Model, Statistics};
-use crate::data::{Data, OutputScales};
+use crate::data::{Data, Design, OutputScales};
 use crate::error::Result;
 use crate::inference::{Chain, for_each_frame};
 use crate::linalg::add_to;
-use crate::regression::Design;
 use crate::simd::*;
 
 /// A margin below this is the floor, give or take rounding.
@@ -63,24 +62,23 @@ impl Model {
 
     /// The expected numbers of rows in each state, and of visits to it.
     fn usage(&self, statistics: &Statistics) -> (Vec<f64>, Vec<f64>) {
-        let (mut occupancy, mut visits) = (statistics.starts.clone(), statistics.starts.clone());
-        for ((from, to), count) in self.chain.count_positions().zip(&statistics.moves.totals) {
+        let mut occupancy = self.chain.in_model_states(&statistics.chain.starts);
+        let mut visits = occupancy.clone();
+        for ((from, to), count) in self.transition_counts(statistics) {
             occupancy[to] += count;
-            visits[to] += if from == to { 0.0 } else { *count };
+            visits[to] += if from == to { 0.0 } else { count };
         }
         (occupancy, visits)
     }
 
     fn floor_margin(&self, state: usize, scales: &OutputScales, skip_constants: bool) -> f64 {
-        let margins =
-            self.parts.iter().filter_map(|part| part.floor_margin(state, scales, skip_constants));
-        margins.fold(f64::INFINITY, f64::min)
+        self.emissions.floor_margin(state, scales, skip_constants).unwrap_or(f64::INFINITY)
     }
 
     /// The fewest rows that leave a variance above zero, and a full covariance matrix regular.
     fn rows_needed(&self) -> [f64; 2] {
         let most = |count: fn(&Design) -> usize| {
-            self.designs().take(self.parts.len()).map(count).max().unwrap_or(0) as f64
+            self.emission_designs().map(count).max().unwrap_or(0) as f64
         };
         [most(|d| 2 + d.num_regressors()), most(|d| 1 + d.num_regressors() + d.outputs.len())]
     }
@@ -152,14 +150,5 @@ impl Model {
             without_slopes > 1.0 && impurity < UNDECIDED * without_slopes
         };
         Ok((0..size).filter(|&origin| is_decided(&sums[origin * size..][..size])).collect())
-    }
-
-    /// For each part, and then for logit transitions: the regressors that add nothing.
-    pub fn redundant_regressors(&self, statistics: &Statistics) -> Vec<Vec<usize>> {
-        let sums = statistics.parts.iter().chain([&statistics.moves]);
-        self.regressions()
-            .zip(sums)
-            .map(|(coefficients, sums)| coefficients.redundant_regressors(&sums.moments))
-            .collect()
     }
 }

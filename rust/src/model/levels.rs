@@ -55,6 +55,6 @@ impl Pass for Levels {
 impl Model {
     /// For each state, the weighted sums of the powers 0, 1 and 2 of the first output less `centre`.
     pub fn level_sums(&self, data: &Data, centre: f64) -> Result<Vec<[f64; 3]>> {
-        Ok(run(self, data, &Levels { num_states: self.num_states(), centre }, None)?.1)
+        Ok(run(self, data, &Levels { num_states: self.num_emitting_states(), centre }, None)?.1)
     }
 }

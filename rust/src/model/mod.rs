@@ -1,90 +1,191 @@
-//! A chain and its emissions put together, and everything that can be computed from one.
+//! A chain and its emissions put together, with one file for each thing that can be computed from them.
 
+mod boundary;
 mod decode;
 mod filter;
 mod forecast;
 mod health;
-mod information;
 mod levels;
 mod online;
-mod parameters;
 mod predictive;
+mod quantiles;
+mod resting_point;
 mod sample;
+mod scored;
 mod smooth;
 mod statistics;
 mod step;
 mod surprise;
 
 use std::ops::Range;
+use std::sync::Arc;
 
+pub use boundary::Reads;
 pub use filter::FilterOutputs;
 pub use health::StateHealth;
-pub use information::{Nudge, inverse_root};
 pub use online::OnlineFilter;
 pub use predictive::normal_score;
+pub use quantiles::Bisection;
+pub use resting_point::resting_point;
+pub use scored::scored_rows;
 pub use smooth::{Collect, SmoothOutputs};
 pub use statistics::Statistics;
 pub use surprise::Surprise;
 
-use crate::data::{CostlyGap, Data, Frame, Support, costly_gap};
-use crate::emissions::Part;
-use crate::error::Result;
-use crate::inference::{Chain, Matrix};
-use crate::regression::{Coefficients, Design};
+use crate::data::{Design, Frame, Support};
+use crate::emissions::{self, Emissions};
+use crate::error::{Error, Result};
+use crate::inference::{Chain, Matrix, StateMap};
+use crate::parameters::{Argument, Axis, Declaration, Definition, Kind, Prior};
 use crate::simd::*;
-use crate::transitions::StateChain;
+use crate::transitions::{self, MarkovChain};
+
+/// Each thread's workspace takes about 10 kB for a state.
+const MAX_STATES: usize = 100_000;
 
 #[derive(Clone)]
 pub struct Model {
-    pub chain: StateChain,
-    /// Independent given the state, in the order of their columns. With none, the data holds the
-    /// log densities.
-    pub parts: Vec<Part>,
-    supports: Vec<Support>,
-    num_lags: usize,
+    /// Its children are `init`, `trans` and `emissions`.
+    pub definition: Definition,
+    pub chain: MarkovChain,
+    pub emissions: Arc<dyn Emissions>,
+    supports: Arc<[Support]>,
+}
+
+/// The name and the parameters of a kind of part, from whichever registry has it.
+pub fn declarations(kind: &str) -> Result<(&'static str, &'static [Declaration])> {
+    fn find<B>(registry: &[Kind<B>], name: &str) -> Result<(&'static str, &'static [Declaration])> {
+        Kind::find(registry, name).map(|kind| (kind.name, kind.parameters))
+    }
+    find(emissions::KINDS, kind)
+        .or_else(|_| find(transitions::KINDS, kind))
+        .or_else(|_| find(transitions::INITIAL_KINDS, kind))
+}
+
+/// A part of any kind, with no place in a model yet.
+pub fn define(kind: &str, arguments: Vec<Argument>, prior: Prior) -> Result<Definition> {
+    let (kind, declarations) = declarations(kind)?;
+    Definition::read(kind, declarations, arguments, prior)
 }
 
 impl Model {
-    pub fn new(chain: StateChain, parts: Vec<Part>) -> Self {
-        let supports = parts
-            .iter()
-            .flat_map(|part| part.coefficients().design.outputs.clone().map(|_| part.support()));
-        let mut model = Self { supports: supports.collect(), chain, parts, num_lags: 0 };
-        model.num_lags = model.designs().map(|design| design.num_lags).max().unwrap_or(0);
-        model
+    /// From plain probabilities, with `trans` by rows, and emissions that are placed already.
+    pub fn with_constant_chain(
+        init: Vec<f64>,
+        trans: Vec<f64>,
+        emissions: Definition,
+    ) -> Result<Self> {
+        let size = init.len();
+        let part = |kind, name, shape: &[usize], values| {
+            define(kind, vec![Argument::new(name, shape, values)], Prior::Flat)?.placed(
+                name,
+                0..0,
+                Vec::new(),
+                Vec::new(),
+            )
+        };
+        Self::new(
+            size,
+            [
+                part("initial", "init", &[size], init)?,
+                part("matrix", "trans", &[size; 2], trans)?,
+                emissions,
+            ],
+        )
     }
 
-    /// Those of the parts, and then those of the transitions.
-    fn regressions(&self) -> impl Iterator<Item = &Coefficients> {
-        let logit = self.chain.logit().map(|logit| &logit.coefficients);
-        self.parts.iter().map(|part| part.coefficients()).chain(logit)
+    /// From the initial distribution, the transitions and the emissions, each placed already.
+    pub fn new(num_states: usize, parts: [Definition; 3]) -> Result<Self> {
+        if !(1..=MAX_STATES).contains(&num_states) {
+            return Err(Error::Invalid(format!(
+                "a model must have from 1 to {MAX_STATES} states, got {num_states}"
+            )));
+        }
+        let num_outputs = parts.iter().map(|part| part.design.outputs.end).max().unwrap_or(0);
+        let definition =
+            Definition::default().placed("", 0..num_outputs, Vec::new(), parts.into())?;
+        for part in definition.parts().into_iter().filter(|part| !part.parameters.is_empty()) {
+            if part.path.is_empty() || part.size(Axis::State).is_some_and(|size| size != num_states)
+            {
+                return Err(Error::Invalid(format!(
+                    "each part needs its place, and {num_states} states"
+                )));
+            }
+        }
+        let chain = MarkovChain::new(&definition.children[0], &definition.children[1], num_states)?;
+        let emissions = emissions::build(&definition.children[2])?;
+        let supports =
+            emissions.design().outputs.clone().map(|column| emissions.support(column)).collect();
+        Ok(Self { definition, chain, emissions, supports })
     }
 
-    fn designs(&self) -> impl Iterator<Item = &Design> {
-        self.regressions().map(|coefficients| &*coefficients.design)
+    /// With parameters of the same layout.
+    pub fn with_definition(&self, definition: Definition) -> Result<Self> {
+        let parts = &definition.children;
+        let chain = MarkovChain::new(&parts[0], &parts[1], self.num_model_states())?;
+        self.with_chain(definition, chain)
+    }
+
+    fn with_chain(&self, definition: Definition, chain: MarkovChain) -> Result<Self> {
+        let emissions = emissions::build(&definition.children[2])?;
+        Ok(Self { definition, chain, emissions, supports: self.supports.clone() })
+    }
+
+    /// All that its parts read.
+    pub fn design(&self) -> &Design {
+        &self.definition.design
+    }
+
+    /// What each of the innermost emissions reads.
+    fn emission_designs(&self) -> impl Iterator<Item = &Design> {
+        let parts = self.definition.children[2].parts().into_iter();
+        parts.filter(|part| part.children.is_empty()).map(|part| &*part.design)
     }
 
     /// The number of columns of `obs` that it reads.
     pub fn num_outputs(&self) -> usize {
-        self.designs().map(|design| design.outputs.end).max().unwrap_or(0)
+        self.design().outputs.end
     }
 
-    pub fn costly_gap(&self, data: &Data) -> Option<CostlyGap> {
-        let mut designs =
-            self.designs().take(self.parts.len()).filter(|design| design.num_regressors() > 0);
-        designs.find_map(|design| {
-            costly_gap(data, design.outputs.clone(), design.num_lags, &design.controls)
+    pub fn log_prior(&self) -> f64 {
+        self.definition.log_prior() + self.emissions.own_log_prior()
+    }
+
+    /// With every free probability or rate that reads no regressor at `least` or more.
+    pub fn floored(&self, least: f64) -> Result<Self> {
+        let mut definition = self.definition.clone();
+        definition.raise_to_floor(least);
+        let mut pairs = definition.all_parameters().zip(self.definition.all_parameters());
+        if pairs.all(|(new, old)| new.values == old.values) {
+            return Ok(self.clone());
+        }
+        drop(pairs);
+        self.with_definition(definition)
+    }
+
+    pub fn halfway_to(&self, other: &Self) -> Option<Self> {
+        self.with_definition(self.definition.halfway_to(&other.definition)?).ok()
+    }
+
+    /// SQUAREM's extrapolation along three successive EM iterates, and its length, at most `reach`.
+    pub fn extrapolate(path: [&Self; 3], reach: f64) -> Option<(Self, f64)> {
+        Definition::extrapolate(path.map(|model| &model.definition), reach, |beyond| {
+            path[2].with_definition(beyond).ok()
         })
     }
 }
 
 impl Chain for Model {
     fn num_states(&self) -> usize {
-        self.chain.init.len()
+        self.chain.num_states()
+    }
+
+    fn state_map(&self) -> Option<&StateMap> {
+        self.chain.transitions.state_map()
     }
 
     fn num_lags(&self) -> usize {
-        self.num_lags
+        self.design().num_lags
     }
 
     fn supports(&self) -> &[Support] {
@@ -92,7 +193,7 @@ impl Chain for Model {
     }
 
     fn density_cost(&self) -> usize {
-        self.num_states() * (4 + self.parts.iter().map(|part| part.cost()).sum::<usize>())
+        self.num_emitting_states() * (4 + self.emissions.cost())
     }
 
     fn matrix(&self) -> Option<&Matrix> {
@@ -100,7 +201,7 @@ impl Chain for Model {
     }
 
     fn log_start(&self, frame: &Frame, out: &mut [Lanes]) -> Result<()> {
-        self.chain.log_start(frame, out)
+        self.chain.initial.log_probabilities(frame, out)
     }
 
     fn log_transitions(
@@ -120,7 +221,7 @@ impl Chain for Model {
         out: &mut [Lanes],
         shifts: &mut [Lanes],
     ) -> bool {
-        matches!(&self.parts[..], [part] if part.relative_densities(frame, steps, out, shifts))
+        self.emissions.relative_densities(frame, steps, out, shifts)
     }
 
     fn log_densities(
@@ -128,41 +229,20 @@ impl Chain for Model {
         frame: &Frame,
         steps: Range<usize>,
         out: &mut [Lanes],
-        evidence: &mut [u8],
+        scored: &mut [u8],
     ) {
-        let usable = &mut [0; CHUNK][..steps.len()];
-        let mut more = None;
-        if self.parts.is_empty() {
-            out.fill(Lanes::ZERO);
-        }
-        for (index, part) in self.parts.iter().enumerate() {
-            part.coefficients().design.usable(frame, steps.clone(), usable);
-            evidence.iter_mut().zip(&*usable).for_each(|(any, lanes)| *any |= lanes);
-            if index > 0 {
-                let more = &mut **more.get_or_insert_with(|| scratch::<Lanes>(out.len()));
-                part.log_densities(frame, steps.clone(), usable, more);
-                vectorized!(|s| {
-                    for (out, more) in out.chunks_mut(STRIDE).zip(more.chunks(STRIDE)) {
-                        for ((out, more), &lanes) in out.iter_mut().zip(more).zip(&*usable) {
-                            out.add(only(mask(s, lanes), more.load(s)));
-                        }
-                    }
-                });
-                continue;
-            }
-            part.log_densities(frame, steps.clone(), usable, out);
-            if usable.iter().fold(ALL_LANES, |all, lanes| all & lanes) != ALL_LANES {
-                vectorized!(|s| {
-                    for (t, &lanes) in
-                        usable.iter().enumerate().filter(|(_, lanes)| **lanes != ALL_LANES)
-                    {
-                        let unusable = mask(s, !lanes);
-                        for state in 0..self.num_states() {
-                            out[state * STRIDE + t].store_where(unusable, splat(s, 0.0));
-                        }
-                    }
-                });
-            }
+        let out = &mut out[..self.num_emitting_states() * STRIDE];
+        self.emissions.scored(frame, steps.clone(), scored);
+        self.emissions.log_densities(frame, steps, scored, out);
+        if scored.iter().fold(ALL_LANES, |all, lanes| all & lanes) != ALL_LANES {
+            vectorized!(|s| for (t, &lanes) in
+                scored.iter().enumerate().filter(|(_, lanes)| **lanes != ALL_LANES)
+            {
+                let unscored = mask(s, !lanes);
+                for column in out.chunks_mut(STRIDE) {
+                    column[t].store_where(unscored, splat(s, 0.0));
+                }
+            });
         }
     }
 }

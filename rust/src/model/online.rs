@@ -2,14 +2,14 @@
 
 use ndarray::ArrayView2;
 
-use super::{FilterOutputs, Model};
+use super::{FilterOutputs, Model, Reads};
 use crate::data::{Data, Sink, Source};
 use crate::error::{Error, Result};
 use crate::inference::Chain;
 
 #[derive(Clone, Debug)]
 pub struct OnlineFilter {
-    /// The log filtered law of the latest row, once there has been one.
+    /// The log filtered distribution of the chain states at the latest row, once there has been one.
     pub log_probs: Option<Vec<f64>>,
     /// The latest rows, oldest first, as many as the model has lags.
     pub history: Vec<f64>,
@@ -33,6 +33,21 @@ impl OnlineFilter {
         data.history = Some(one_row(&self.history).into());
         if let Some(log_probs) = &self.log_probs {
             (data.starts, data.resumed) = (Some(one_row(log_probs).into()), true);
+        }
+        model.require_tables(&data, Reads::Everything)?;
+        if let Some(column) =
+            model.chain.awaited_control(rows).filter(|_| !data.resumed && rows.num_rows() == 1)
+        {
+            let expected =
+                "a number, since a stationary start reads it; or pass the first two rows together"
+                    .into();
+            return Err(Error::Value {
+                argument: "controls",
+                row: 0,
+                column,
+                value: f64::NAN,
+                expected,
+            });
         }
         let mut last = vec![0.0; model.num_states()];
         let outputs = FilterOutputs {

@@ -5,13 +5,102 @@ use std::f64::consts::SQRT_2;
 use statrs::function::erf::erfc_inv;
 
 use super::Model;
-use crate::data::{Data, Frame, Sink, Source};
+use crate::data::{Data, Frame, Inputs, Sink, Source};
 use crate::emissions::Emissions;
 use crate::error::Result;
 use crate::inference::{Chain, for_each_frame};
+use crate::parallel;
 use crate::random::Numbered;
 
+/// Interrupts are looked for about once in this many distribution functions.
+const CHECKPOINT_CELLS: usize = 1024;
+
+/// The distribution of one row: that of each state, with its weight.
+pub(super) struct Mixture<'a> {
+    pub emissions: &'a dyn Emissions,
+    pub weights: &'a [f64],
+    pub inputs: Inputs<'a>,
+}
+
+impl Mixture<'_> {
+    fn sum(&self, of_state: impl Fn(usize) -> [f64; 2]) -> [f64; 2] {
+        let present = self.weights.iter().enumerate().filter(|(_, weight)| **weight > 0.0);
+        present.fold([0.0; 2], |sums, (state, weight)| {
+            let terms = of_state(state);
+            [sums[0] + weight * terms[0], sums[1] + weight * terms[1]]
+        })
+    }
+
+    /// An angle's mean direction and variance, as `Prediction` defines them.
+    pub fn angle_moments(&self, column: usize) -> [f64; 2] {
+        let [sine, cosine] = self.sum(|state| {
+            let length = (-0.5 * self.emissions.covariance(state, &self.inputs, [column; 2])).exp();
+            let (sine, cosine) = self.emissions.mean(state, &self.inputs, column).sin_cos();
+            [length * sine, length * cosine]
+        });
+        [sine.atan2(cosine), -2.0 * sine.hypot(cosine).min(1.0).ln()]
+    }
+
+    /// NaN if a regressor is missing.
+    pub fn mean(&self, column: usize) -> f64 {
+        if self.emissions.is_angle(column) {
+            return self.angle_moments(column)[0];
+        }
+        self.sum(|state| [self.emissions.mean(state, &self.inputs, column), 0.0])[0]
+    }
+
+    /// For a column whose mean is known.
+    pub fn tails(&self, column: usize, value: f64) -> [f64; 2] {
+        self.sum(|state| self.emissions.tails(state, &self.inputs, column, value))
+    }
+}
+
+/// One lane of a table, with NaN for what is missing. `back` counts steps before `step`.
+fn read_row(frame: &Frame, source: Source, [step, back, lane]: [usize; 3], out: &mut [f64]) {
+    for (column, value) in out.iter_mut().enumerate() {
+        let at = frame.offset(source, column) + step - back;
+        *value =
+            if frame.missing[at] >> lane & 1 == 1 { f64::NAN } else { frame.values[at].0[lane] };
+    }
+}
+
 impl Model {
+    /// Visits each row's number and outputs, and its mixture under the data's weights.
+    pub(super) fn for_each_mixture(
+        &self,
+        data: &Data,
+        visit: impl Fn(usize, &[f64], &Mixture) + Sync,
+    ) -> Result<()> {
+        let (width, num_lags, size) =
+            (self.num_outputs(), self.num_lags(), self.num_emitting_states());
+        let lens = [width * num_lags, width, data.table(Source::Controls).width(), size];
+        let checked_every = CHECKPOINT_CELLS.div_ceil(size * width.max(1));
+        let visit_frame = |frame: &Frame, buffers: &mut [Vec<f64>; 4]| {
+            let [lags, outputs, controls, weights] = buffers;
+            for (lane, segment) in frame.segments.iter().enumerate() {
+                for step in 0..segment.len {
+                    if (segment.row + step) % checked_every == 0 {
+                        parallel::checkpoint()?;
+                    }
+                    for (back, row) in (1..=num_lags).rev().zip(lags.chunks_mut(width.max(1))) {
+                        read_row(frame, Source::Obs, [step, back, lane], row);
+                    }
+                    read_row(frame, Source::Obs, [step, 0, lane], outputs);
+                    read_row(frame, Source::Controls, [step, 0, lane], controls);
+                    read_row(frame, Source::Weights, [step, 0, lane], weights);
+                    let inputs = Inputs { lags, width, controls, transitions: &[] };
+                    visit(
+                        segment.row + step,
+                        outputs,
+                        &Mixture { emissions: &*self.emissions, weights, inputs },
+                    );
+                }
+            }
+            Ok(())
+        };
+        for_each_frame(self, data, || lens.map(|len| vec![0.0; len]), visit_frame).map(drop)
+    }
+
     /// The data's weights are the mixture. Results are NaN where a row lacks what they need.
     ///
     /// A discrete output's residual is drawn uniformly from the step of its distribution function.
@@ -22,79 +111,25 @@ impl Model {
         means: Sink,
         residuals: Option<Sink>,
     ) -> Result<()> {
-        for_each_frame(
-            self,
-            data,
-            || (),
-            |frame, ()| {
-                for (index, part) in self.parts.iter().enumerate() {
-                    let numbers = Numbered::new(seed, index);
-                    for lane in 0..frame.segments.len() {
-                        self.predict_lane(&**part, frame, lane, &numbers, means, residuals);
-                    }
-                }
-                Ok(())
-            },
-        )
-        .map(drop)
-    }
-
-    fn predict_lane(
-        &self,
-        part: &dyn Emissions,
-        frame: &Frame,
-        lane: usize,
-        numbers: &Numbered,
-        means: Sink,
-        residuals: Option<Sink>,
-    ) {
-        let (design, segment) = (&part.coefficients().design, frame.segments[lane]);
-        let (offsets, size, num_x) =
-            (design.offsets(frame, 0), design.outputs.len(), design.num_regressors());
-
-        let (mut row, mut eta, mut mean) =
-            (vec![0.0; offsets.len()], vec![0.0; part.coefficients().num_rows()], vec![0.0; size]);
-        let mut mixed = vec![[0.0; 3]; size];
-        for t in 0..segment.len {
-            for (value, offset) in row.iter_mut().zip(&*offsets) {
-                *value = if frame.missing[offset + t] >> lane & 1 == 1 {
-                    f64::NAN
-                } else {
-                    frame.values[offset + t].0[lane]
-                };
-            }
-            let (x, y) = row.split_at(num_x);
-            let known = !x.iter().any(|value| value.is_nan());
-            mixed.fill(if known { [0.0; 3] } else { [f64::NAN; 3] });
-            for state in 0..if known { self.num_states() } else { 0 } {
-                let weight = frame.values[frame.offset(Source::Weights, state) + t].0[lane];
-                if weight > 0.0 {
-                    part.coefficients().predict_one(state, x, &mut eta);
-                    part.mean(state, &eta, &mut mean);
-                    for (d, sums) in mixed.iter_mut().enumerate() {
-                        let wanted = residuals.is_some() && !y[d].is_nan();
-                        let [below, above] =
-                            if wanted { part.tails(state, &eta, d, y[d]) } else { [f64::NAN; 2] };
-                        *sums = [
-                            sums[0] + weight * mean[d],
-                            sums[1] + weight * below,
-                            sums[2] + weight * above,
-                        ];
-                    }
-                }
-            }
-            for (column, &[mean, mut below, mut above]) in design.outputs.clone().zip(&mixed) {
-                means.set(segment.row + t, column, mean);
-                if part.support().is_discrete() {
-                    let mass = (1.0 - below - above).max(0.0);
-                    let share =
-                        numbers.uniform((segment.row + t) * size + column - design.outputs.start);
+        let numbers = Numbered::new(seed, 0);
+        self.for_each_mixture(data, |row, outputs, mixture| {
+            for (column, &value) in outputs.iter().enumerate() {
+                let mean = mixture.mean(column);
+                means.set(row, column, mean);
+                let Some(residuals) = residuals else { continue };
+                let is_known = !(mean.is_nan() || value.is_nan());
+                let [mut below, mut above] =
+                    if is_known { mixture.tails(column, value) } else { [f64::NAN; 2] };
+                if self.emissions.support(column).is_discrete() {
+                    let (mass, share) = (
+                        (1.0 - below - above).max(0.0),
+                        numbers.uniform(row * outputs.len() + column),
+                    );
                     (below, above) = (below + share * mass, above + (1.0 - share) * mass);
                 }
-                residuals
-                    .inspect(|sink| sink.set(segment.row + t, column, normal_score(below, above)));
+                residuals.set(row, column, normal_score(below, above));
             }
-        }
+        })
     }
 }
 

@@ -27,29 +27,35 @@ impl Model {
         let tasks: Vec<_> =
             simd::chunks(num_draws, (BATCH_ROWS * num_sequences).div_ceil(num_rows)).collect();
         let (states, obs) = (Sink::new(states, 1), Sink::new(obs, width));
-        let parts: Vec<_> = self.parts.iter().map(|part| (&**part, part.coefficients())).collect();
         parallel::map(tasks.len(), true, |task| {
             let (mut stepper, mut outputs) = (Stepper::new(self, data), vec![0.0; width]);
+            let mut start: Option<(usize, Vec<usize>, Vec<f64>)> = None;
             for draw in tasks[task].clone() {
                 let (sequence, first_row) = (draw % num_sequences, draw / num_sequences * num_rows);
                 let mut generator = random::stream(seed, draw);
                 stepper.begin(sequence);
-                let mut state = pick(&stepper.start(sequence)?, generator.random());
+                if start.as_ref().is_none_or(|(own, ..)| *own != sequence) {
+                    let possible =
+                        stepper.start(sequence)?.into_iter().enumerate().filter(|(_, p)| *p > 0.0);
+                    let (states, probabilities) = possible.unzip();
+                    start = Some((sequence, states, probabilities));
+                }
+                let (_, firsts, probabilities) = start.as_ref().expect("just found");
+                let mut state =
+                    firsts.get(pick(probabilities, generator.random())).copied().unwrap_or(0);
                 for (step, row) in data.rows_of(sequence).enumerate() {
                     if (first_row + row) % BATCH_ROWS == 0 {
                         parallel::checkpoint()?;
                     }
                     stepper.seek(row);
                     if step > 0 || data.resumed {
-                        let (next, probabilities) = stepper.moves(state);
+                        let (next, probabilities) = stepper.transitions(state);
                         state = next[pick(probabilities, generator.random())];
                     }
-                    for &(part, coefficients) in &parts {
-                        let out = &mut outputs[coefficients.design.outputs.clone()];
-                        part.sample(state, stepper.eta(coefficients, state), &mut generator, out);
-                    }
+                    let shown = self.chain.model_state(state);
+                    self.emissions.sample(shown, &stepper.inputs(), &mut generator, &mut outputs);
                     stepper.push(&outputs);
-                    states.set(first_row + row, 0, state as i64);
+                    states.set(first_row + row, 0, shown as i64);
                     obs.set_row(first_row + row, &outputs);
                 }
             }

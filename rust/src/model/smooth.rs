@@ -17,7 +17,7 @@ pub enum Collect {
 #[derive(Clone, Copy, Default)]
 pub struct SmoothOutputs<'a> {
     pub posterior: Option<Sink<'a>>,
-    /// For each row, the matrix of the posterior of the move into it.
+    /// For each row, the matrix of the posterior of the transition into it.
     pub pairs: Option<Sink<'a>>,
     pub scores: Option<Sink<'a>>,
 }
@@ -40,13 +40,14 @@ impl Pass for Smoothing<'_> {
     }
 
     fn visit(&self, posterior: &Posterior, sum: &mut Statistics) -> Result<()> {
-        posterior.add_start_counts(&mut sum.starts);
-        if self.collect >= Collect::Counts {
-            let to_fit = self.collect == Collect::Everything;
-            self.model.chain.collect(posterior, to_fit, &mut sum.moves)?;
-        }
-        if self.collect == Collect::Everything {
-            self.model.collect_parts(posterior.frame(), posterior.smoothed(), sum);
+        posterior.add_start_counts(&mut sum.chain.starts);
+        match self.collect {
+            Collect::Starts => {}
+            Collect::Counts => posterior.add_transition_counts(&mut sum.chain.transitions.counts),
+            Collect::Everything => {
+                self.model.chain.collect(posterior, &mut sum.chain)?;
+                self.model.collect_emissions(posterior.frame(), posterior.smoothed(), sum);
+            }
         }
         self.outputs.pairs.inspect(|&sink| posterior.write_pairs(sink));
         self.outputs.posterior.inspect(|&sink| posterior.write_smoothed(sink));
@@ -58,7 +59,9 @@ impl Pass for Smoothing<'_> {
     }
 
     fn finish(&self, sum: &mut Statistics) {
-        self.model.finish_parts(sum);
+        if self.collect == Collect::Everything {
+            self.model.emissions.finish(&mut sum.emissions);
+        }
     }
 
     fn sum_len(&self) -> usize {
@@ -85,22 +88,17 @@ impl Model {
         self.smooth(data, Collect::Everything, SmoothOutputs::default())
     }
 
-    fn collect_parts(&self, frame: &Frame, posterior: Rows, statistics: &mut Statistics) {
-        for (part, sums) in self.parts.iter().zip(&mut statistics.parts) {
-            let mut usable = scratch::<u8>(frame.len);
-            part.coefficients().design.usable(frame, 0..frame.len, &mut usable);
-            part.collect(frame, posterior, &usable, sums);
-        }
-    }
-
-    fn finish_parts(&self, statistics: &mut Statistics) {
-        self.parts.iter().zip(&mut statistics.parts).for_each(|(part, sums)| part.finish(sums));
+    fn collect_emissions(&self, frame: &Frame, posterior: Rows, statistics: &mut Statistics) {
+        let mut scored = scratch::<u8>(frame.len);
+        self.emissions.scored(frame, 0..frame.len, &mut scored);
+        self.emissions.collect(frame, posterior, &scored, &mut statistics.emissions);
     }
 
     /// The emissions' statistics under the posterior that the data holds as its weights.
     pub fn expect_given_weights(&self, data: &Data) -> Result<Statistics> {
         self.require_room(Collect::Everything)?;
-        let (size, zero) = (self.num_states(), || Statistics::zero(self, Collect::Everything));
+        let (size, zero) =
+            (self.num_emitting_states(), || Statistics::zero(self, Collect::Everything));
         let sums = for_each_frame(self, data, zero, |frame, statistics| {
             let mut rows = scratch::<Lanes>(frame.len * size);
             for state in 0..size {
@@ -111,12 +109,12 @@ impl Model {
                     .zip(column)
                     .for_each(|(to, from)| *to = *from);
             }
-            self.collect_parts(frame, Rows { values: &rows, width: size }, statistics);
+            self.collect_emissions(frame, Rows { values: &rows, width: size }, statistics);
             Ok(())
         })?;
         let mut total = zero();
         for mut sum in sums {
-            self.finish_parts(&mut sum);
+            self.emissions.finish(&mut sum.emissions);
             total.merge(&sum);
         }
         Ok(total)

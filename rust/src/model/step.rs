@@ -1,111 +1,102 @@
-//! The laws of one step at a time, for work that feeds on its own outputs.
+//! One step at a time, for work that feeds on its own outputs.
 
 use super::Model;
-use crate::data::{Data, Source};
+use crate::data::{Data, Inputs, Source};
+use crate::error::Result;
 use crate::inference::Chain;
-use crate::regression::{Coefficients, Softmax};
-use crate::transitions::stationary_distribution;
+use crate::transitions::Probabilities;
 
 pub struct Stepper<'a> {
     model: &'a Model,
     data: &'a Data<'a>,
-    width: usize,
-    row: usize,
+    probabilities: Probabilities<'a>,
     /// The latest `num_lags` rows of outputs, oldest first.
-    pub window: Vec<f64>,
+    pub lags: Vec<f64>,
     controls: Vec<f64>,
-    regressors: Vec<f64>,
-    eta: Vec<f64>,
+    given_transitions: Vec<f64>,
+    /// For transitions that vary: every state, and room for a row of probabilities.
     every_state: Vec<usize>,
+    row: Vec<f64>,
 }
 
 impl<'a> Stepper<'a> {
     pub fn new(model: &'a Model, data: &'a Data<'a>) -> Self {
-        let width = model.num_outputs();
-        let (window, every_state) =
-            (vec![0.0; width * model.num_lags()], (0..model.num_states()).collect());
-        let controls = vec![0.0; data.table(Source::Controls).width()];
-        let regressors =
-            vec![0.0; model.designs().map(|design| design.num_regressors()).max().unwrap_or(0)];
-        let eta = vec![
-            0.0;
-            model
-                .regressions()
-                .map(Coefficients::num_rows)
-                .fold(model.num_states(), usize::max)
-        ];
-        Self { model, data, width, row: 0, window, controls, regressors, eta, every_state }
-    }
-
-    /// Fills the window with what precedes a sequence.
-    pub fn begin(&mut self, sequence: usize) {
-        let history = self.data.history.as_ref();
-        for (back, lag) in self.window.iter_mut().rev().enumerate() {
-            *lag =
-                history.map_or(f64::NAN, |rows| rows.get(sequence, rows.num_columns() - 1 - back));
+        let row_len = if model.matrix().is_some() { 0 } else { model.num_states() };
+        Self {
+            probabilities: model.chain.transitions.probabilities(),
+            lags: vec![0.0; model.num_outputs() * model.num_lags()],
+            controls: vec![0.0; data.table(Source::Controls).width()],
+            given_transitions: vec![0.0; data.table(Source::Transitions).width()],
+            every_state: (0..row_len).collect(),
+            row: vec![0.0; row_len],
+            model,
+            data,
         }
     }
 
-    /// Moves to a row of the data's controls and transition matrices.
+    /// Takes the lags that precede a sequence. Missing ones become zero: transitions read them so,
+    /// and callers refuse those that emissions would read.
+    pub fn begin(&mut self, sequence: usize) {
+        for (back, lag) in self.lags.iter_mut().rev().enumerate() {
+            let history = self.data.history.filter(|rows| back < rows.num_columns());
+            let value =
+                history.map_or(0.0, |rows| rows.get(sequence, rows.num_columns() - 1 - back));
+            *lag = if value.is_nan() { 0.0 } else { value };
+        }
+    }
+
+    /// Goes to a row of the data's controls and transition matrices.
     #[inline]
     pub fn seek(&mut self, row: usize) {
-        self.row = row;
         self.data.table(Source::Controls).read_row(row, &mut self.controls);
+        self.data.table(Source::Transitions).read_row(row, &mut self.given_transitions);
     }
 
     #[inline]
     pub fn push(&mut self, outputs: &[f64]) {
-        if !self.window.is_empty() {
-            let kept = self.window.len() - self.width;
-            self.window.copy_within(self.width.., 0);
-            self.window[kept..].copy_from_slice(outputs);
+        if !self.lags.is_empty() {
+            let kept = self.lags.len() - outputs.len();
+            self.lags.copy_within(outputs.len().., 0);
+            self.lags[kept..].copy_from_slice(outputs);
         }
     }
 
-    /// The linear predictor in `state`.
     #[inline(always)]
-    pub fn eta(&mut self, coefficients: &Coefficients, state: usize) -> &mut [f64] {
-        let regressors = coefficients.design.regressors(
-            &self.window,
-            self.width,
-            &self.controls,
-            &mut self.regressors,
-        );
-        let eta = &mut self.eta[..coefficients.num_rows()];
-        coefficients.predict_one(state, regressors, eta);
-        eta
+    pub fn inputs(&self) -> Inputs<'_> {
+        let width = self.model.num_outputs();
+        Inputs {
+            lags: &self.lags,
+            width,
+            controls: &self.controls,
+            transitions: &self.given_transitions,
+        }
     }
 
-    /// The states that can follow `origin`, and their probabilities.
+    /// The chain states that can follow `origin`, and their probabilities.
     #[inline(always)]
-    pub fn moves(&mut self, origin: usize) -> (&[usize], &[f64]) {
-        let (model, size) = (self.model, self.every_state.len());
-        if let Some(matrix) = model.matrix() {
-            let row = matrix.pattern.row(origin);
-            return (&matrix.pattern.columns[row.clone()], &matrix.values[row]);
+    pub fn transitions(&mut self, origin: usize) -> (&[usize], &[f64]) {
+        match self.probabilities {
+            Probabilities::Constant(matrix) => {
+                let row = matrix.pattern.row(origin);
+                (&matrix.pattern.columns[row.clone()], &matrix.values[row])
+            }
+            Probabilities::Varying(varying) => {
+                let mut row = std::mem::take(&mut self.row);
+                varying.row(origin, &self.inputs(), &mut row);
+                self.row = row;
+                (&self.every_state, &self.row)
+            }
         }
-        if let Some(logit) = model.chain.logit() {
-            Softmax::normalize(self.eta(&logit.coefficients, origin));
-        } else {
-            let matrices = self.data.table(Source::Transitions);
-            (0..size).for_each(|j| self.eta[j] = matrices.get(self.row, origin * size + j));
-        }
-        (&self.every_state, &self.eta[..size])
     }
 
-    /// The law of a sequence's first step or, if the data is resumed, of the step before it.
-    pub fn start(&mut self, sequence: usize) -> crate::error::Result<Vec<f64>> {
-        let size = self.every_state.len();
+    /// The distribution of a sequence's first step or, if the data is resumed, of the step before.
+    pub fn start(&mut self, sequence: usize) -> Result<Vec<f64>> {
         if let Some(starts) = self.data.starts {
-            return Ok((0..size).map(|state| starts.get(sequence, state).exp()).collect());
-        }
-        if self.model.chain.logit().is_none() || !self.model.chain.is_stationary() {
-            return Ok(self.model.chain.init.clone());
+            return Ok((0..self.model.num_states())
+                .map(|state| starts.get(sequence, state).exp())
+                .collect());
         }
         self.seek(self.data.rows_of(sequence).start);
-        let matrix: Vec<f64> = (0..size).flat_map(|origin| self.moves(origin).1.to_vec()).collect();
-        stationary_distribution(
-            ndarray::ArrayView2::from_shape([size; 2], &matrix).expect("square"),
-        )
+        self.model.chain.initial.probabilities(&self.inputs())
     }
 }

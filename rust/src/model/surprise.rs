@@ -39,7 +39,8 @@ fn for_each_stretch(
     mut visit: impl FnMut(Range<usize>, &[Lanes], &[Lanes]),
 ) {
     let (frame, size) = (posterior.frame(), model.num_model_states());
-    let source = if model.parts.is_empty() { Source::Densities } else { Source::Obs };
+    let source =
+        if model.emissions.design().outputs.is_empty() { Source::Precomputed } else { Source::Obs };
     let num_gappy = if frame.has_gaps[source as usize] { data.table(source).width() } else { 0 };
     for steps in chunks(frame.len, STRETCH) {
         let [mut filtered, mut densities] = posterior.filtered(steps.clone());

@@ -1,13 +1,15 @@
-//! NumPy arrays as the core's data, and as its outputs.
+//! NumPy arrays as the core's data.
 
 use numpy::prelude::*;
-use numpy::{Element, PyArray1, PyArray2, PyReadwriteArrayDyn};
+use numpy::{Element, IntoPyArray, PyArray1, PyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::errors::explain;
-use crate::data::{self, Block, Sink, Source, Strided, Table};
+use super::results::CostlyGap;
+use crate::data::{self, Block, Design, Source, Strided, Table};
 use crate::error::Result;
+use crate::model;
 
 /// Borrows arrays that it keeps alive itself.
 #[pyclass(frozen, module = "rhmm._core")]
@@ -22,32 +24,47 @@ impl Data {
     fn keep<T: Element, D: ndarray::Dimension>(
         &mut self,
         array: &Bound<'_, numpy::PyArray<T, D>>,
-    ) -> ndarray::ArrayView<'static, T, D> {
+    ) -> PyResult<ndarray::ArrayView<'static, T, D>> {
+        require(array.is_aligned(), "arrays must be aligned")?;
         self.owners.push(array.clone().into_any().unbind());
-        // SAFETY: NumPy does not move or free the memory of an array that is referenced, and the
-        // package passes only aligned arrays. Tracked borrows would take quadratic time on a list
-        // of views of one array.
-        unsafe { array.as_raw_array().deref_into_view() }
+        // SAFETY: NumPy does not move or free the memory of an array that is referenced, and it is
+        // aligned. Tracked borrows would take quadratic time on a list of views of one array.
+        Ok(unsafe { array.as_raw_array().deref_into_view() })
     }
 
     fn block(&mut self, array: &Bound<'_, PyAny>) -> PyResult<Block<'static>> {
         Ok(if let Ok(array) = array.cast::<PyArray2<f64>>() {
-            Block::F64(self.keep(array).into())
+            Block::F64(self.keep(array)?.into())
         } else if let Ok(array) = array.cast::<PyArray2<f32>>() {
-            Block::F32(self.keep(array).into())
+            Block::F32(self.keep(array)?.into())
         } else {
-            Block::I64(self.keep(array.cast::<PyArray2<i64>>()?).into())
+            Block::I64(self.keep(array.cast::<PyArray2<i64>>()?)?.into())
         })
     }
 
     fn set_table(&mut self, source: Source, arrays: &[Bound<'_, PyAny>]) -> PyResult<()> {
         let blocks = arrays.iter().map(|array| self.block(array)).collect::<PyResult<Vec<_>>>()?;
-        self.inner.tables[source as usize] = Table::new(blocks);
+        let table = Table::new(blocks);
+        require(
+            table.suits(self.inner.ends),
+            "blocks must have one width, and hold whole sequences",
+        )?;
+        self.inner.tables[source as usize] = table;
         Ok(())
     }
 
-    fn rows(&mut self, array: Option<&Bound<'_, PyArray2<f64>>>) -> Option<Strided<'static, f64>> {
-        array.map(|array| self.keep(array).into())
+    /// An array with a row for each sequence.
+    fn rows(&mut self, array: &Bound<'_, PyArray2<f64>>) -> PyResult<Strided<'static, f64>> {
+        require(array.shape()[0] == self.num_sequences(), "each sequence needs a row")?;
+        Ok(self.keep(array)?.into())
+    }
+
+    pub fn num_rows(&self) -> usize {
+        self.inner.num_rows()
+    }
+
+    pub fn num_sequences(&self) -> usize {
+        self.inner.ends.len()
     }
 
     fn copy(&self, py: Python<'_>) -> Self {
@@ -77,14 +94,14 @@ impl Data {
         required_lags: usize,
     ) -> PyResult<Self> {
         let mut new = Self { inner: data::Data::default(), owners: Vec::with_capacity(4), layout };
-        let ends = new
-            .keep(ends)
-            .to_slice()
-            .ok_or_else(|| PyValueError::new_err("ends must be contiguous"))?;
+        let ends = new.keep(ends)?.to_slice().unwrap_or_default();
+        let rise = ends.first().is_some_and(|&first| first > 0) && ends.is_sorted_by(|a, b| a < b);
+        require(rise, "ends must be contiguous, and rise from above 0")?;
         new.inner.ends = bytemuck::cast_slice(ends);
         new.set_table(Source::Obs, &obs)?;
         new.set_table(Source::Controls, &controls)?;
-        (new.inner.history, new.inner.required_lags) = (new.rows(history), required_lags);
+        new.inner.history = history.map(|rows| new.rows(rows)).transpose()?;
+        new.inner.required_lags = required_lags;
         Ok(new)
     }
 
@@ -103,39 +120,38 @@ impl Data {
         Ok(new)
     }
 
-    fn with_starts(&self, log_probs: &Bound<'_, PyArray2<f64>>, resumed: bool) -> Self {
+    fn with_starts(&self, log_probs: &Bound<'_, PyArray2<f64>>, resumed: bool) -> PyResult<Self> {
         let mut new = self.copy(log_probs.py());
-        (new.inner.starts, new.inner.resumed) = (new.rows(Some(log_probs)), resumed);
-        new
+        (new.inner.starts, new.inner.resumed) = (Some(new.rows(log_probs)?), resumed);
+        Ok(new)
     }
 
     fn scales(&self, py: Python<'_>) -> PyResult<Vec<f64>> {
         self.run(py, |data| Ok(data::scales(data).0))
     }
 
-    fn costly_gap(&self, py: Python<'_>, num_lags: usize) -> PyResult<Option<Gap>> {
+    fn scored_rows<'py>(
+        &self,
+        py: Python<'py>,
+        num_lags: usize,
+    ) -> PyResult<Bound<'py, PyArray1<bool>>> {
+        Ok(self.run(py, |data| model::scored_rows(data, &whole(data, num_lags)))?.into_pyarray(py))
+    }
+
+    fn costly_gap(&self, py: Python<'_>, num_lags: usize) -> PyResult<Option<CostlyGap>> {
         self.run(py, |data| {
-            let controls: Vec<usize> = (0..data.table(Source::Controls).width()).collect();
-            Ok(data::costly_gap(data, 0..data.table(Source::Obs).width(), num_lags, &controls)
-                .map(gap))
+            let Design { outputs, controls, .. } = whole(data, num_lags);
+            Ok(data::costly_gap(data, outputs, num_lags, &controls).map(CostlyGap::from))
         })
     }
 }
 
-pub type Gap = (usize, &'static str, usize, usize, usize, usize);
-
-pub fn gap(gap: data::CostlyGap) -> Gap {
-    (gap.sequence, gap.source.name(), gap.column, gap.lost, gap.observed, gap.num_others)
+/// The design that reads every column.
+fn whole(data: &data::Data, num_lags: usize) -> Design {
+    let controls = (0..data.table(Source::Controls).width()).collect();
+    Design { outputs: 0..data.table(Source::Obs).width(), num_lags, controls }
 }
 
-/// A C-ordered array for the core to fill, with one row on its first axis for each result.
-pub type Output<'py> = Option<PyReadwriteArrayDyn<'py, f64>>;
-
-pub fn rows<'a>(array: &'a mut PyReadwriteArrayDyn<'_, f64>) -> PyResult<Sink<'a>> {
-    let width = array.shape()[1..].iter().product();
-    Ok(Sink::new(array.as_slice_mut()?, width))
-}
-
-pub fn sink<'a>(output: &'a mut Output<'_>) -> PyResult<Option<Sink<'a>>> {
-    output.as_mut().map(rows).transpose()
+fn require(is_sound: bool, expected: &'static str) -> PyResult<()> {
+    is_sound.then_some(()).ok_or_else(|| PyValueError::new_err(expected))
 }

@@ -10,11 +10,11 @@ pyo3::import_exception!(rhmm._errors, ImpossibleDataError);
 
 impl From<PyErr> for Error {
     fn from(error: PyErr) -> Self {
-        let astray = Python::attach(|py| {
+        let has_diverged = Python::attach(|py| {
             error.is_instance_of::<HookResultError>(py)
                 || error.is_instance_of::<ImpossibleDataError>(py)
         });
-        if astray { Self::Diverged(error.into()) } else { Self::Caller(error.into()) }
+        if has_diverged { Self::Diverged(error.into()) } else { Self::Caller(error.into()) }
     }
 }
 

@@ -4,8 +4,8 @@ use ndarray::ArrayView2;
 use numpy::{PyReadonlyArrayDyn, ToPyArray};
 use pyo3::prelude::*;
 
+use super::arrays::flat;
 use super::model::Model;
-use super::parts::flat;
 use super::statistics::Statistics;
 use crate::error::Result;
 use crate::learning::{Engine, Evaluation, Flaws, Native, Problem, Searchable};

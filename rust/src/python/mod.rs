@@ -1,5 +1,6 @@
-//! The bindings. They convert and nothing else; the Python package has checked shapes already.
+//! The bindings. They convert, and check what the core takes on trust.
 
+mod arrays;
 mod data;
 mod errors;
 mod hooks;
@@ -7,6 +8,7 @@ mod learning;
 mod model;
 mod online;
 mod parts;
+mod results;
 mod search;
 mod statistics;
 mod utilities;
@@ -26,14 +28,18 @@ mod _core {
     #[pymodule_export]
     use super::online::Filter;
     #[pymodule_export]
-    use super::parts::{Coefficients, Part, Transitions};
+    use super::parts::{Declaration, Parameter, Part, declarations, probabilities};
+    #[pymodule_export]
+    use super::results::{
+        CostlyGap, Draws, Inference, Prediction, Redundancy, StateHealth, Uncertainty,
+    };
     #[pymodule_export]
     use super::search::{Sample, Search, density_sums, diverging_origins, floored, surprises};
     #[pymodule_export]
     use super::statistics::Statistics;
     #[pymodule_export]
     use super::utilities::{
-        best_assignment, get_num_threads, inverse_root, merge_scales, normal_scores,
+        best_assignment, bisect, get_num_threads, merge_scales, normal_scores, resting_point,
         set_num_threads, set_vector_level, stationary_distribution, vector_levels,
         weighted_least_squares,
     };

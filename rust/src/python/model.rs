@@ -1,221 +1,358 @@
-//! The core's model and its algorithms.
+//! The core's model, and each query on it.
 
-use std::sync::Arc;
+use std::collections::HashMap;
 
-use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArrayDyn, PyReadwriteArrayDyn};
+use numpy::{IntoPyArray, PyArray1};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::data::{Data, Gap, Output, gap, rows, sink};
-use super::parts::{Part, Transitions, flat};
+use super::arrays::Output;
+use super::data::Data;
+use super::parts::{Part, by_path};
+use super::results::{
+    CostlyGap, Draws, Inference, Prediction, Redundancy, StateHealth, Uncertainty,
+};
 use super::statistics::Statistics;
-use crate::inference::{Pattern, Totals};
-use crate::model::{self, Collect, FilterOutputs, Nudge, SmoothOutputs};
-use crate::transitions::{Simplex, Start, StateChain};
+use crate::data;
+use crate::error::Result;
+use crate::inference::Chain;
+use crate::model::{self, Collect, FilterOutputs, Reads, SmoothOutputs};
+use crate::uncertainty;
 
-type Array1<'py> = Bound<'py, PyArray1<f64>>;
-type Array2<'py> = Bound<'py, PyArray2<f64>>;
-/// The log-likelihood, the number of observations, and whether there were gaps.
-type Summary = (f64, usize, bool);
-
-fn summary(totals: Totals) -> Summary {
-    (totals.log_likelihood, totals.num_observations, totals.has_gaps)
-}
+type Array = Option<Py<PyAny>>;
 
 #[pyclass(frozen, module = "rhmm._core")]
 pub struct Model(pub model::Model);
 
-#[pymethods]
 impl Model {
-    /// Without `init_rule`, its fixed entries and concentrations, the start is stationary.
-    #[new]
-    fn new(
-        init: PyReadonlyArrayDyn<f64>,
-        init_rule: Option<(PyReadonlyArrayDyn<bool>, PyReadonlyArrayDyn<f64>)>,
-        transitions: &Transitions,
-        parts: Vec<PyRef<Part>>,
-    ) -> PyResult<Self> {
-        let init = flat(&init);
-        let start = init_rule.map_or(Start::Stationary, |(fixed, concentrations)| {
-            Start::Free(Arc::new(Simplex::new(
-                Arc::new(Pattern::one_row(init.len())),
-                flat(&fixed),
-                &flat(&concentrations),
-            )))
-        });
-        let chain = StateChain::new(start, init, transitions.0.clone())?;
-        Ok(Self(model::Model::new(chain, parts.iter().map(|part| part.0.clone()).collect())))
+    /// Runs `work` without the GIL, once the data is known to have the tables that it reads.
+    pub fn run<T: Send>(
+        &self,
+        data: &Bound<'_, Data>,
+        reads: Reads,
+        work: impl FnOnce(&model::Model, &data::Data) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        data.get().run(data.py(), |data| {
+            self.0.require_tables(data, reads)?;
+            work(&self.0, data)
+        })
     }
 
-    fn parameters<'py>(&self, py: Python<'py>) -> Vec<Array1<'py>> {
-        self.0.parameters().into_iter().map(|parameter| parameter.values.into_pyarray(py)).collect()
+    fn own<'a>(&self, statistics: &'a Statistics) -> PyResult<&'a model::Statistics> {
+        let is_own =
+            statistics.inner.is_like(&model::Statistics::zero(&self.0, Collect::Everything));
+        let refusal = || {
+            PyValueError::new_err("statistics must come from the model that is passed with them")
+        };
+        is_own.then_some(&statistics.inner).ok_or_else(refusal)
+    }
+}
+
+#[pymethods]
+impl Model {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        num_states: usize,
+        init: &Part,
+        trans: &Part,
+        emissions: &Part,
+    ) -> PyResult<Self> {
+        Ok(Self(py.detach(|| {
+            model::Model::new(num_states, [init, trans, emissions].map(|part| part.0.clone()))
+        })?))
+    }
+
+    #[getter]
+    fn num_states(&self) -> usize {
+        self.0.num_model_states()
+    }
+
+    #[getter]
+    fn num_outputs(&self) -> usize {
+        self.0.num_outputs()
+    }
+
+    #[getter]
+    fn reads_controls(&self) -> bool {
+        !self.0.design().controls.is_empty()
+    }
+
+    #[getter]
+    fn model_states(&self) -> Vec<usize> {
+        (0..self.0.num_states()).map(|state| self.0.chain.model_state(state)).collect()
+    }
+
+    #[getter]
+    fn entry_states(&self) -> Vec<usize> {
+        self.0.chain.transitions.entry_states()
+    }
+
+    fn parts(&self) -> HashMap<String, Part> {
+        by_path(&self.0.definition)
+    }
+
+    fn fingerprint(&self) -> u64 {
+        self.0.definition.fingerprint()
+    }
+
+    fn require_room(&self) -> PyResult<()> {
+        Ok(self.0.require_room(Collect::Everything)?)
     }
 
     fn log_prior(&self) -> f64 {
         self.0.log_prior()
     }
 
-    fn log_likelihood(&self, py: Python<'_>, data: &Data, mut scores: Output) -> PyResult<Summary> {
-        let scores = sink(&mut scores)?;
-        data.run(py, |data| self.0.log_likelihood(data, scores)).map(summary)
+    #[pyo3(signature = (data, *, scores=false))]
+    fn log_likelihood(&self, data: &Bound<'_, Data>, scores: bool) -> PyResult<Inference> {
+        let mut scores = Output::<f64>::when(scores, data.py(), &[data.get().num_sequences()])?;
+        let sink = scores.sink();
+        let totals =
+            self.run(data, Reads::Everything, |model, data| model.log_likelihood(data, sink))?;
+        Ok(Inference { scores: scores.finish(), ..totals.into() })
     }
 
-    #[pyo3(signature = (data, *, filtered=None, predicted=None, log_densities=None, last=None, scores=None))]
+    #[pyo3(signature = (data, *, filtered=false, predicted=false, log_densities=false, last=false))]
     fn filter(
         &self,
         data: &Bound<'_, Data>,
-        mut filtered: Output,
-        mut predicted: Output,
-        mut log_densities: Output,
-        mut last: Output,
-        mut scores: Output,
-    ) -> PyResult<Summary> {
+        filtered: bool,
+        predicted: bool,
+        log_densities: bool,
+        last: bool,
+    ) -> PyResult<Inference> {
+        let (py, num_rows, num_sequences) =
+            (data.py(), data.get().num_rows(), data.get().num_sequences());
+        let mut filtered = Output::<f64>::when(filtered, py, &[num_rows, self.num_states()])?;
+        let mut predicted = Output::<f64>::when(predicted, py, &[num_rows, self.num_states()])?;
+        let mut log_densities = Output::<f64>::when(log_densities, py, &[num_rows])?;
+        let mut last = Output::<f64>::when(last, py, &[num_sequences, self.0.num_states()])?;
+        let mut scores = Output::<f64>::new(py, &[num_sequences])?;
         let outputs = FilterOutputs {
-            filtered: sink(&mut filtered)?,
-            predicted: sink(&mut predicted)?,
-            log_densities: sink(&mut log_densities)?,
-            last: sink(&mut last)?,
-            scores: sink(&mut scores)?,
+            filtered: filtered.sink(),
+            predicted: predicted.sink(),
+            log_densities: log_densities.sink(),
+            last: last.sink(),
+            scores: scores.sink(),
         };
-        data.get().run(data.py(), |data| self.0.filter(data, outputs)).map(summary)
+        let totals =
+            self.run(data, Reads::Everything, |model, data| model.filter(data, outputs))?;
+        Ok(Inference {
+            filtered: filtered.finish(),
+            predicted: predicted.finish(),
+            log_densities: log_densities.finish(),
+            last: last.finish(),
+            scores: scores.finish(),
+            ..totals.into()
+        })
     }
 
-    /// `collect` is 0 for the starts, 1 for transition counts too, 2 for all that an M-step needs.
-    #[pyo3(signature = (data, collect, posterior=None, pairs=None, scores=None))]
-    fn smooth(
-        &self,
-        py: Python<'_>,
-        data: &Data,
-        collect: usize,
-        mut posterior: Output,
-        mut pairs: Output,
-        mut scores: Output,
-    ) -> PyResult<Statistics> {
-        let outputs = SmoothOutputs {
-            posterior: sink(&mut posterior)?,
-            pairs: sink(&mut pairs)?,
-            scores: sink(&mut scores)?,
+    #[pyo3(signature = (data, collect, *, pairs=false))]
+    fn smooth(&self, data: &Bound<'_, Data>, collect: &str, pairs: bool) -> PyResult<Inference> {
+        let (py, num_rows, size) = (data.py(), data.get().num_rows(), self.num_states());
+        let collect = match collect {
+            "starts" => Collect::Starts,
+            "counts" => Collect::Counts,
+            _ => Collect::Everything,
         };
-        let collect = [Collect::Starts, Collect::Counts, Collect::Everything][collect];
-        data.run(py, |data| self.0.smooth(data, collect, outputs)).map(Statistics::from)
+        let mut pairs = Output::<f64>::when(pairs, py, &[num_rows, size, size])?;
+        let mut smoothed = Output::<f64>::new(py, &[num_rows, size])?;
+        let mut scores = Output::<f64>::new(py, &[data.get().num_sequences()])?;
+        let outputs = SmoothOutputs {
+            posterior: smoothed.sink(),
+            pairs: pairs.sink(),
+            scores: scores.sink(),
+        };
+        let statistics =
+            self.run(data, Reads::Everything, |model, data| model.smooth(data, collect, outputs))?;
+        Ok(Inference {
+            log_likelihood: statistics.log_likelihood,
+            num_observations: statistics.num_observations,
+            has_gaps: statistics.has_gaps,
+            smoothed: smoothed.finish(),
+            pairs: pairs.finish(),
+            scores: scores.finish(),
+            statistics: Some(Py::new(py, Statistics::from(statistics))?),
+            ..Inference::default()
+        })
     }
 
     fn paths(
         &self,
-        py: Python<'_>,
-        data: &Data,
+        data: &Bound<'_, Data>,
         seed: Option<u64>,
-        mut states: PyReadwriteArrayDyn<i64>,
-        mut scores: Output,
-    ) -> PyResult<Summary> {
-        let (states, scores) = (states.as_slice_mut()?, sink(&mut scores)?);
-        data.run(py, |data| self.0.paths(data, seed, states, scores)).map(summary)
+        count: usize,
+    ) -> PyResult<Inference> {
+        let mut states = Output::<i64>::new(data.py(), &[count, data.get().num_rows()])?;
+        let mut scores = Output::<f64>::new(data.py(), &[data.get().num_sequences()])?;
+        let (values, sink) = (states.values(), scores.sink());
+        let totals =
+            self.run(data, Reads::Everything, |model, data| model.paths(data, seed, values, sink))?;
+        Ok(Inference { states: states.finish(), scores: scores.finish(), ..totals.into() })
     }
 
-    fn tabulate(
-        &self,
-        py: Python<'_>,
-        data: &Data,
-        origin: Option<usize>,
-        mut out: Output,
-    ) -> PyResult<()> {
-        sink(&mut out)?
-            .map_or(Ok(()), |out| data.run(py, |data| self.0.tabulate(data, origin, out)))
+    fn log_densities(&self, data: &Bound<'_, Data>) -> PyResult<Array> {
+        let mut logs =
+            Output::<f64>::new(data.py(), &[data.get().num_rows(), self.0.num_emitting_states()])?;
+        let out = logs.rows();
+        self.run(data, Reads::Rows, |model, data| model.tabulate(data, None, out))?;
+        Ok(logs.finish())
     }
 
-    fn predict(
-        &self,
-        py: Python<'_>,
-        data: &Data,
-        seed: u64,
-        mut means: Output,
-        mut residuals: Output,
-    ) -> PyResult<()> {
-        let residuals = sink(&mut residuals)?;
-        sink(&mut means)?.map_or(Ok(()), |means| {
-            data.run(py, |data| self.0.predict(data, seed, means, residuals))
+    fn log_transitions(&self, data: &Bound<'_, Data>) -> PyResult<Array> {
+        let (num_rows, size) = (data.get().num_rows(), self.0.num_states());
+        let mut logs = Output::<f64>::new(data.py(), &[size, num_rows, size])?;
+        let mut of_origins = logs.values().chunks_mut(num_rows * size).enumerate();
+        self.run(data, Reads::Transitions, |model, data| {
+            of_origins.try_for_each(|(origin, out)| {
+                model.tabulate(data, Some(origin), data::Sink::new(out, size))
+            })
+        })?;
+        Ok(logs.finish())
+    }
+
+    fn initial_probabilities(&self, data: &Bound<'_, Data>) -> PyResult<Array> {
+        let mut probabilities =
+            Output::<f64>::new(data.py(), &[data.get().num_sequences(), self.num_states()])?;
+        let out = probabilities.rows();
+        self.run(data, Reads::Transitions, |model, data| model.initial_probabilities(data, out))?;
+        Ok(probabilities.finish())
+    }
+
+    fn predict(&self, data: &Bound<'_, Data>, seed: Option<u64>) -> PyResult<Prediction> {
+        let shape = [data.get().num_rows(), self.num_outputs()];
+        let mut means = Output::<f64>::new(data.py(), &shape)?;
+        let mut residuals = Output::<f64>::when(seed.is_some(), data.py(), &shape)?;
+        let (out, sink) = (means.rows(), residuals.sink());
+        self.run(data, Reads::WeightedRows, |model, data| {
+            model.predict(data, seed.unwrap_or(0), out, sink)
+        })?;
+        Ok(Prediction {
+            means: means.finish(),
+            residuals: residuals.finish(),
+            ..Prediction::default()
         })
     }
 
-    fn sample(
-        &self,
-        py: Python<'_>,
-        data: &Data,
-        seed: u64,
-        mut states: PyReadwriteArrayDyn<i64>,
-        mut obs: PyReadwriteArrayDyn<f64>,
-    ) -> PyResult<()> {
-        let (states, obs) = (states.as_slice_mut()?, obs.as_slice_mut()?);
-        data.run(py, |data| self.0.sample(data, seed, states, obs))
+    fn quantiles(&self, data: &Bound<'_, Data>, levels: Vec<f64>) -> PyResult<Array> {
+        let mut quantiles = Output::<f64>::new(
+            data.py(),
+            &[data.get().num_rows(), levels.len(), self.num_outputs()],
+        )?;
+        let out = quantiles.rows();
+        self.run(data, Reads::WeightedRows, |model, data| model.quantiles(data, &levels, out))?;
+        Ok(quantiles.finish())
     }
 
-    fn forecast(
-        &self,
-        py: Python<'_>,
-        data: &Data,
-        mut out: [PyReadwriteArrayDyn<f64>; 3],
-    ) -> PyResult<()> {
-        let [probs, means, covariances] = out.each_mut().map(rows);
-        let out = [probs?, means?, covariances?];
-        data.run(py, |data| self.0.forecast(data, out))
+    fn sample(&self, data: &Bound<'_, Data>, seed: u64, count: usize) -> PyResult<Draws> {
+        let shape = [count, data.get().num_rows(), self.num_outputs()];
+        let (mut states, mut obs) =
+            (Output::<i64>::new(data.py(), &shape[..2])?, Output::<f64>::new(data.py(), &shape)?);
+        let out = (states.values(), obs.values());
+        self.run(data, Reads::Chain, |model, data| model.sample(data, seed, out.0, out.1))?;
+        Ok(Draws { states: states.finish(), obs: obs.finish() })
     }
 
-    fn level_sums(&self, py: Python<'_>, data: &Data, centre: f64) -> PyResult<Vec<[f64; 3]>> {
-        data.run(py, |data| self.0.level_sums(data, centre))
+    fn forecast(&self, data: &Bound<'_, Data>) -> PyResult<Prediction> {
+        let (py, num_rows, width) = (data.py(), data.get().num_rows(), self.num_outputs());
+        let new = |shape: &[usize]| Output::<f64>::new(py, shape);
+        let mut arrays = [
+            new(&[num_rows, self.num_states()])?,
+            new(&[num_rows, width])?,
+            new(&[num_rows, width, width])?,
+        ];
+        let out = arrays.each_mut().map(Output::rows);
+        self.run(data, Reads::Chain, |model, data| model.forecast(data, out))?;
+        let [state_probs, means, covariances] = arrays.map(Output::finish);
+        Ok(Prediction { state_probs, means, covariances, residuals: None })
     }
 
-    fn expect_given_weights(&self, py: Python<'_>, data: &Data) -> PyResult<Statistics> {
-        data.run(py, |data| self.0.expect_given_weights(data)).map(Statistics::from)
+    fn level_sums(&self, data: &Bound<'_, Data>, centre: f64) -> PyResult<Vec<[f64; 3]>> {
+        self.run(data, Reads::Everything, |model, data| model.level_sums(data, centre))
+    }
+
+    fn costly_gap(&self, data: &Bound<'_, Data>) -> PyResult<Option<CostlyGap>> {
+        self.run(data, Reads::Rows, |model, data| Ok(model.costly_gap(data).map(CostlyGap::from)))
+    }
+
+    fn expect(&self, data: &Bound<'_, Data>) -> PyResult<Statistics> {
+        self.run(data, Reads::Everything, model::Model::expect).map(Statistics::from)
+    }
+
+    fn expect_given_weights(&self, data: &Bound<'_, Data>) -> PyResult<Statistics> {
+        self.run(data, Reads::WeightedRows, model::Model::expect_given_weights)
+            .map(Statistics::from)
+    }
+
+    fn uncertainty(&self, data: &Bound<'_, Data>) -> PyResult<Uncertainty> {
+        self.run(data, Reads::Everything, uncertainty::Uncertainty::new).map(Uncertainty)
     }
 
     fn maximize(&self, py: Python<'_>, statistics: &Statistics) -> PyResult<Self> {
-        Ok(Self(py.detach(|| self.0.maximize(&statistics.inner, &statistics.scales))?))
+        let sums = self.own(statistics)?;
+        Ok(Self(py.detach(|| self.0.maximize(sums, &statistics.scales))?))
     }
 
-    fn gradient<'py>(&self, py: Python<'py>, statistics: &Statistics) -> Vec<Array1<'py>> {
-        self.0
-            .gradient(&statistics.inner)
-            .into_iter()
-            .map(|values| values.into_pyarray(py))
-            .collect()
+    fn gradient(&self, statistics: &Statistics) -> PyResult<HashMap<String, Part>> {
+        Ok(by_path(&self.0.gradient(self.own(statistics)?)?))
     }
 
-    #[expect(clippy::type_complexity, reason = "the fields of a `Nudge`")]
-    fn information(
+    fn initial_counts<'py>(
         &self,
-        py: Python<'_>,
-        data: &Data,
-        nudges: Vec<(Vec<(usize, f64)>, [f64; 2])>,
-    ) -> PyResult<Vec<Vec<f64>>> {
-        let nudges: Vec<Nudge> =
-            nudges.into_iter().map(|(entries, steps)| Nudge { entries, steps }).collect();
-        data.run(py, |data| self.0.information(data, &nudges))
-    }
-
-    fn transition_counts<'py>(&self, py: Python<'py>, statistics: &Statistics) -> Array2<'py> {
-        let mut counts = ndarray::Array2::zeros([self.0.chain.init.len(); 2]);
+        py: Python<'py>,
+        statistics: &Statistics,
+    ) -> Bound<'py, PyArray1<f64>> {
+        let starts = &statistics.inner.chain.starts;
         self.0
             .chain
-            .count_positions()
-            .zip(&statistics.inner.moves.totals)
-            .for_each(|(at, &count)| counts[at] = count);
-        counts.into_pyarray(py)
+            .in_model_states(&starts[..starts.len().min(self.0.num_states())])
+            .into_pyarray(py)
     }
 
-    /// For each state: its occupancy, whether it is at the floor, and whether it has collapsed.
-    fn health(&self, statistics: &Statistics) -> Vec<(f64, bool, bool)> {
-        let health = self.0.health(&statistics.inner, &statistics.scales);
-        health.iter().map(|state| (state.occupancy, state.at_floor, state.collapsed)).collect()
+    #[pyo3(signature = (statistics, *, dense=true))]
+    fn transition_counts(
+        &self,
+        py: Python<'_>,
+        statistics: &Statistics,
+        dense: bool,
+    ) -> PyResult<Array> {
+        let (size, counts) = (self.num_states(), self.0.transition_counts(&statistics.inner));
+        if !dense {
+            return Ok(Some(
+                PyArray1::from_iter(py, counts.map(|(_, count)| count)).into_any().unbind(),
+            ));
+        }
+        let mut matrix = Output::<f64>::new(py, &[size; 2])?;
+        let values = matrix.values();
+        values.fill(0.0);
+        counts.for_each(|((from, to), count)| values[from * size + to] += count);
+        Ok(matrix.finish())
     }
 
-    fn dependent_outputs(&self, statistics: &Statistics) -> Vec<usize> {
-        self.0.dependent_outputs(&statistics.inner, &statistics.scales)
+    fn health(&self, statistics: &Statistics) -> PyResult<Vec<StateHealth>> {
+        let health = self.0.health(self.own(statistics)?, &statistics.scales).into_iter();
+        Ok(health
+            .map(|model::StateHealth { occupancy, at_floor, collapsed }| StateHealth {
+                occupancy,
+                at_floor,
+                collapsed,
+            })
+            .collect())
     }
 
-    fn redundant_regressors(&self, statistics: &Statistics) -> Vec<Vec<usize>> {
-        self.0.redundant_regressors(&statistics.inner)
+    fn dependent_outputs(&self, statistics: &Statistics) -> PyResult<Vec<usize>> {
+        Ok(self.0.dependent_outputs(self.own(statistics)?, &statistics.scales))
     }
 
-    fn costly_gap(&self, py: Python<'_>, data: &Data) -> PyResult<Option<Gap>> {
-        data.run(py, |data| Ok(self.0.costly_gap(data).map(gap)))
+    fn redundant_regressors(&self, statistics: &Statistics) -> PyResult<Vec<Redundancy>> {
+        let found = self.0.redundant_regressors(self.own(statistics)?).into_iter();
+        Ok(found
+            .map(|(part, regressors)| Redundancy {
+                path: part.path.to_string(),
+                num_free: part.num_free_on(&regressors),
+                regressors,
+            })
+            .collect())
     }
 }

@@ -7,7 +7,8 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyFloat, PyList, PyTuple, PyType};
 
-use super::data::{Data, Output, sink};
+use super::arrays::Output;
+use super::data::Data;
 use super::model::Model;
 use crate::model::OnlineFilter;
 
@@ -61,6 +62,26 @@ impl Filter {
         (log_probs, history, log_likelihood, num_steps)
     }
 
+    #[getter]
+    fn log_probs(&self) -> Option<Vec<f64>> {
+        self.0.log_probs.clone()
+    }
+
+    #[getter]
+    fn history(&self) -> Vec<f64> {
+        self.0.history.clone()
+    }
+
+    #[getter]
+    fn log_likelihood(&self) -> f64 {
+        self.0.log_likelihood
+    }
+
+    #[getter]
+    fn num_steps(&self) -> usize {
+        self.0.num_steps
+    }
+
     /// None if the row is not plain or is refused, so that the general path can say why.
     fn update(
         &mut self,
@@ -85,9 +106,10 @@ impl Filter {
         py: Python<'_>,
         model: &Model,
         data: &Data,
-        mut log_densities: Output,
-    ) -> PyResult<f64> {
-        let log_densities = sink(&mut log_densities)?;
-        data.run(py, |data| self.0.advance(&model.0, data, log_densities))
+    ) -> PyResult<Option<Py<PyAny>>> {
+        let mut log_densities = Output::<f64>::new(py, &[data.num_rows()])?;
+        let sink = log_densities.sink();
+        data.run(py, |data| self.0.advance(&model.0, data, sink))?;
+        Ok(log_densities.finish())
     }
 }

@@ -6,10 +6,10 @@ use ndarray::Array2;
 use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray2, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
 
+use super::arrays::flat;
 use super::data::Data;
 use super::hooks::{Exported, HookedProblem};
 use super::model::Model;
-use super::parts::flat;
 use crate::error::Result;
 use crate::learning::search::{
     self, Corpus, Extent, Features, Noise, Optimum, Request, Rows, Stage,

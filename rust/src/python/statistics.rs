@@ -1,6 +1,5 @@
 //! The E-step's statistics, which add and pickle.
 
-use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -32,11 +31,14 @@ impl Statistics {
         (postcard::to_stdvec(&(&self.inner, &self.scales)).expect("plain numbers always serialise"),)
     }
 
-    fn __add__(&self, other: &Self) -> Self {
+    fn __add__(&self, other: &Self) -> PyResult<Self> {
+        if !self.inner.is_like(&other.inner) {
+            return Err(PyValueError::new_err("statistics add only if they come from one model"));
+        }
         let (mut inner, mut scales) = (self.inner.clone(), self.scales.clone());
         inner.merge(&other.inner);
         scales.merge(&other.scales);
-        Self { inner, scales }
+        Ok(Self { inner, scales })
     }
 
     fn with_scales(&self, scales: Vec<f64>) -> Self {
@@ -62,10 +64,5 @@ impl Statistics {
     #[getter]
     fn has_gaps(&self) -> bool {
         self.inner.has_gaps
-    }
-
-    #[getter]
-    fn starts<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
-        self.inner.starts.clone().into_pyarray(py)
     }
 }

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use super::Design;
-use crate::data::Frame;
+use crate::data::{Design, Frame};
 use crate::simd::*;
 
 /// Next to a state's heaviest row, rows lighter than this share are lost in rounding.

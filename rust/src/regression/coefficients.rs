@@ -1,51 +1,85 @@
-//! Each state's coefficients on `[1, lags, controls]`, and the updates that all families share.
+//! Each state's coefficients on `[1, lags, controls]`, and the updates that all regressions share.
 
 use std::sync::Arc;
 
-use ndarray::{Array3, ArrayView2};
+use ndarray::ArrayView2;
 
 use super::least_squares::{AddRow, solve_tied};
-use super::{Design, GivensQr, Moments, Parameter, Slot, Ties};
-use crate::linalg::dot;
+use super::{GivensQr, Moments};
+use crate::data::{Design, Inputs};
+use crate::error::{Error, Result};
+use crate::parameters::{Definition, Domain, Parameter, Slot, Ties};
 use crate::simd::*;
 
-#[derive(Clone)]
+/// A part's biases and weights, packed with a row of terms for each output or class of each state.
 pub struct Coefficients {
     pub design: Arc<Design>,
     /// The numbers of states, of outputs or classes, and of terms.
     pub shape: (usize, usize, usize),
-    pub ties: Arc<Ties>,
-    /// The log prior is `-ridge / 2` times the squared weights. Biases go free.
+    pub ties: Ties,
     pub ridge: f64,
+    pub pseudo_count: f64,
     values: Vec<f64>,
     biases: Vec<f64>,
     panels: Vec<Panels>,
 }
 
-impl Coefficients {
-    pub fn new(design: Arc<Design>, values: Array3<f64>, ties: Arc<Ties>, ridge: f64) -> Self {
-        let (shape, flat) = (values.dim(), values.iter().copied().collect());
-        let (values, biases, panels) = Default::default();
-        Self { design, shape, ties, ridge, values, biases, panels }.with_values(flat)
-    }
+fn is_coefficient(parameter: &Parameter) -> bool {
+    matches!(parameter.domain(), Domain::Bias(_) | Domain::Weight)
+}
 
-    pub fn with_values(&self, values: Vec<f64>) -> Self {
-        let (_, num_rows, num_terms) = self.shape;
+impl Coefficients {
+    pub fn new(definition: &Definition) -> Self {
+        let biases = &definition.parameters[0];
+        let (num_cells, num_rows) = (biases.values.len(), biases.row_len());
+        let num_terms = 1 + definition.num_regressors();
+        let (mut values, mut ties) =
+            (vec![0.0; num_cells * num_terms], Ties::free(num_cells * num_terms));
+        let mut first_term = 0;
+        for parameter in definition.parameters.iter().filter(|own| is_coefficient(own)) {
+            let width = parameter.values.len() / num_cells;
+            for (entry, (&value, &slot)) in
+                parameter.values.iter().zip(&parameter.ties.slots).enumerate()
+            {
+                let at = entry / width * num_terms + first_term + entry % width;
+                values[at] = value;
+                ties.slots[at] = match slot {
+                    Slot::Shared(index) => Slot::Shared(ties.num_shared + index),
+                    other => other,
+                };
+            }
+            ties.num_shared += parameter.ties.num_shared;
+            first_term += width;
+        }
         let pack = |own: &[f64]| {
             Panels::new([num_rows, num_terms - 1], TILE_ROWS, |row, x| own[row * num_terms + 1 + x])
         };
         Self {
+            design: definition.design.clone(),
+            shape: (num_cells / num_rows, num_rows, num_terms),
+            ridge: definition.ridge(),
+            pseudo_count: definition.pseudo_count(),
             panels: values.chunks(num_rows * num_terms).map(pack).collect(),
-            biases: values.iter().step_by(num_terms).copied().collect(),
-            design: self.design.clone(),
-            ties: self.ties.clone(),
+            biases: biases.values.clone(),
+            ties,
             values,
-            ..*self
         }
     }
 
-    pub fn parameter(&self) -> Parameter {
-        Parameter::new("coefficients", self.flat(), false)
+    /// Adds packed numbers, such as a change or a gradient, to the biases and weights of `out`.
+    pub fn add_to(&self, packed: &[f64], out: &mut Definition) -> Result<()> {
+        if !packed.iter().all(|x| x.is_finite()) {
+            return Err(Error::overflow());
+        }
+        let (mut first_term, num_terms) = (0, self.num_terms());
+        for parameter in out.parameters.iter_mut().filter(|own| is_coefficient(own)) {
+            let width = parameter.values.len() / self.biases.len();
+            for (entry, value) in parameter.values.iter_mut().enumerate() {
+                *value += packed[entry / width * num_terms + first_term + entry % width];
+            }
+            first_term += width;
+        }
+        Ok(())
     }
 
     pub fn flat(&self) -> &[f64] {
@@ -86,51 +120,37 @@ impl Coefficients {
         self.panels[state].apply(self.biases(state), x, len, output, out);
     }
 
-    /// The linear predictor of one step.
+    /// The linear predictor of one output or class at one step.
     #[inline(always)]
-    pub fn predict_one(&self, state: usize, regressors: &[f64], out: &mut [f64]) {
-        let (mut rest, biases) = (self.of_state(state), self.biases(state));
-        if regressors.is_empty() {
-            return out.iter_mut().zip(biases).for_each(|(eta, bias)| *eta = *bias);
-        }
-        for (eta, bias) in out.iter_mut().zip(biases) {
-            *eta = bias + dot(&rest[1..], regressors);
-            rest = &rest[self.num_terms()..];
-        }
+    pub fn predict_one(&self, state: usize, row: usize, inputs: &Inputs) -> f64 {
+        let terms = &self.values[(state * self.num_rows() + row) * self.num_terms()..];
+        terms[0] + self.design.weigh(&terms[1..], inputs)
     }
 
-    pub fn log_prior(&self) -> f64 {
-        if self.ridge == 0.0 {
-            return 0.0;
-        }
-        let weights = self.values.chunks(self.num_terms()).flat_map(|row| &row[1..]);
-        -0.5 * self.ridge * weights.map(|w| w * w).sum::<f64>()
-    }
-
-    /// The best change of the coefficients. Each block is `rows_together` rows that interact.
-    pub fn solve(&self, rows_together: usize, mut rows: impl FnMut(usize, AddRow)) -> Vec<f64> {
-        let (len, strength) = (rows_together * self.num_terms(), self.ridge.sqrt());
-        solve_tied(&self.ties, len, |block, add| {
+    /// The best change of the coefficients, under the ridge. Each block is `block_rows` rows that
+    /// interact, and `rows` states its least-squares problem. `moved` is a change already made.
+    pub fn solve(
+        &self,
+        block_rows: usize,
+        moved: &[f64],
+        mut rows: impl FnMut(usize, AddRow),
+    ) -> Vec<f64> {
+        let (len, strength) = (block_rows * self.num_terms(), self.ridge.sqrt());
+        solve_tied(&self.ties, [len, self.num_terms()], |block, add| {
             rows(block, add);
             for entry in (0..len).filter(|entry| strength > 0.0 && entry % self.num_terms() > 0) {
-                let mut row = vec![0.0; len];
+                let (mut row, at) = (vec![0.0; len], block * len + entry);
                 row[entry] = strength;
-                add(&row, -strength * self.flat()[block * len + entry]);
+                add(&row, -strength * (self.values[at] + moved.get(at).unwrap_or(&0.0)));
             }
         })
-    }
-
-    pub fn moved_by(&self, change: &[f64]) -> Self {
-        self.with_values(
-            self.flat().iter().zip(change).map(|(value, change)| value + change).collect(),
-        )
     }
 
     /// Shortens a Newton step so that the objective cannot fall.
     ///
     /// These families' curvature grows at most by `exp(s)` when the predictor moves by `s`, so the
     /// share `ln(1 + s) / s` is safe. In a softmax, `s` is the spread over a block's rows.
-    pub fn damp(&self, change: &mut [f64], rows_together: usize, ranges: &[[f64; 2]]) {
+    pub fn damp(&self, change: &mut [f64], block_rows: usize, ranges: &[[f64; 2]]) {
         let reach_of = |block: &[f64]| {
             let (mut lowest, mut highest) = (0.0_f64, 0.0_f64);
             for row in block.chunks(self.num_terms()) {
@@ -140,13 +160,13 @@ impl Coefficients {
                 highest = highest.max(row[0] + ends().map(|(a, b)| a.max(b)).sum::<f64>());
             }
             // Of two classes, one holds still unless there is a ridge.
-            if rows_together > 2 || (rows_together == 2 && self.ridge > 0.0) {
+            if block_rows > 2 || (block_rows == 2 && self.ridge > 0.0) {
                 highest - lowest
             } else {
                 highest.max(-lowest)
             }
         };
-        let len = rows_together * self.num_terms();
+        let len = block_rows * self.num_terms();
         let furthest = change.chunks(len).map(reach_of).fold(0.0, f64::max);
         for block in change.chunks_mut(len) {
             let reach = if self.ties.num_shared > 0 { furthest } else { reach_of(block) };
@@ -166,14 +186,14 @@ impl Coefficients {
             self.ties.slots.iter().skip(term).step_by(num_terms).any(|&s| s != Slot::Fixed)
         };
         let free: Vec<usize> = (0..num_terms).filter(is_free).collect();
-        let (mut triangle, root) = (GivensQr::new(free.len()), pooled.root());
+        let (mut factor, root) = (GivensQr::new(free.len()), pooled.root());
         for row in root.each_row() {
-            triangle
-                .insert(&mut free.iter().map(|&term| row[term]).chain([0.0]).collect::<Vec<_>>());
+            let mut entries: Vec<f64> = free.iter().map(|&term| row[term]).chain([0.0]).collect();
+            factor.insert_data(&mut entries, row[0] != 0.0);
         }
-        triangle.drop_redundant(free.len());
+        factor.drop_redundant(free.len());
         let redundant =
-            (0..free.len()).filter(|&j| root.rows.nrows() > 0 && triangle.is_redundant(j));
+            (0..free.len()).filter(|&j| root.rows.nrows() > 0 && factor.is_redundant(j));
         redundant.filter_map(|j| free[j].checked_sub(1)).collect()
     }
 }

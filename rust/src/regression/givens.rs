@@ -3,6 +3,10 @@
 /// An unknown is redundant if the earlier ones leave less than this share of its column's norm.
 const REDUNDANT_NORM: f64 = 1e-11;
 
+/// A row of means holds no more error than their rounding, so it counts for this share of its size.
+/// A regressor far from zero, such as a lag at a level of 1e12, then keeps its weight.
+const MEAN_SHARE: f64 = 1e-3;
+
 /// The triangular factor of the rows so far. Each row ends with its right-hand side.
 #[derive(Default)]
 pub struct GivensQr {
@@ -21,12 +25,17 @@ impl GivensQr {
         &self.rows[index * (self.size + 1)..][..=self.size]
     }
 
+    /// Like `insert`, for a row whose size says how much of a column may be rounding error.
+    pub fn insert_data(&mut self, row: &mut [f64], holds_means: bool) {
+        let share = if holds_means { MEAN_SHARE } else { 1.0 };
+        for (scale, entry) in self.scales.iter_mut().zip(&*row) {
+            *scale = scale.max(share * entry.abs());
+        }
+        self.insert(row);
+    }
+
     /// Uses up `row`.
     pub fn insert(&mut self, row: &mut [f64]) {
-        self.scales
-            .iter_mut()
-            .zip(&*row)
-            .for_each(|(scale, entry)| *scale = scale.max(entry.abs()));
         for (j, kept) in self.rows.chunks_exact_mut(self.size + 1).enumerate() {
             if row[j] == 0.0 {
                 continue;

@@ -2,7 +2,8 @@
 
 use ndarray::{Array2, ArrayView1, ArrayView2};
 
-use super::{GivensQr, Moments, Slot, Ties};
+use super::{GivensQr, Moments};
+use crate::parameters::{Slot, Ties};
 use crate::simd::*;
 
 /// Takes a row's entries for one block's unknowns, and its right-hand side.
@@ -11,7 +12,12 @@ pub type AddRow<'a> = &'a mut dyn FnMut(&[f64], f64);
 /// Solves for every entry of `ties`, where `rows(block, add)` states each block's problem.
 ///
 /// Fixed and redundant entries come out zero. Time grows linearly with the number of blocks.
-pub fn solve_tied(ties: &Ties, block_len: usize, mut rows: impl FnMut(usize, AddRow)) -> Vec<f64> {
+/// Every `num_terms`-th entry of a block is an intercept.
+pub fn solve_tied(
+    ties: &Ties,
+    [block_len, num_terms]: [usize; 2],
+    mut rows: impl FnMut(usize, AddRow),
+) -> Vec<f64> {
     let mut shared = GivensQr::new(ties.num_shared);
     let mut solution = vec![0.0; ties.slots.len()];
     let finish = |local: &GivensQr, block: usize, shared: &[f64], solution: &mut [f64]| {
@@ -41,7 +47,10 @@ pub fn solve_tied(ties: &Ties, block_len: usize, mut rows: impl FnMut(usize, Add
                 }
             }
             row[size] = target;
-            local.insert(&mut row);
+            local.insert_data(
+                &mut row,
+                entries.iter().step_by(num_terms).any(|&entry| entry != 0.0),
+            );
         });
         local.drop_redundant(num_own);
         if ties.num_shared == 0 {
@@ -98,8 +107,17 @@ pub fn weighted_least_squares(
     let mut moments = Moments::new(num_x, num_y, false);
     moments.add_rows(x, y, &rows);
     let root = moments.root();
-    let solution = solve_tied(&Ties::free(num_y * num_x), num_x, |output, add| {
-        root.each_row().for_each(|row| add(&row[1..=num_x], row[1 + num_x + output]));
-    });
-    Array2::from_shape_fn((num_x, num_y), |(term, output)| solution[output * num_x + term])
+    let solve = |output: usize| {
+        let mut factor = GivensQr::new(num_x);
+        for row in root.each_row() {
+            factor.insert_data(
+                &mut [&row[1..=num_x], &[row[1 + num_x + output]]].concat(),
+                row[0] != 0.0,
+            );
+        }
+        factor.drop_redundant(num_x);
+        factor.solve(&[])
+    };
+    let solutions: Vec<Vec<f64>> = (0..num_y).map(solve).collect();
+    Array2::from_shape_fn((num_x, num_y), |(term, output)| solutions[output][term])
 }

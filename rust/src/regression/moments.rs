@@ -5,9 +5,9 @@
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-use super::NO_EVIDENCE;
 use super::centred::Centred;
 use crate::linalg::{add_to, dot};
+use crate::parameters::NO_WEIGHT;
 use crate::simd::*;
 
 /// A regressor is redundant if the earlier ones leave less than this share of its variance.
@@ -199,7 +199,7 @@ impl Moments {
         let (width, num_x) = (self.mean.len(), self.num_regressors);
         let mut rest = self.clone();
         let mut rows = Vec::with_capacity((1 + num_x) * (1 + width));
-        if self.weight >= NO_EVIDENCE {
+        if self.weight >= NO_WEIGHT {
             let scale = self.weight.sqrt();
             rows.push(scale);
             rows.extend(self.mean.iter().map(|mean| scale * mean));

@@ -3,28 +3,13 @@
 //! Its Hessian is a sum over pairs of classes, each a weighted least-squares problem on the
 //! difference of two coefficient rows. So it collects the same moments as every other family.
 
-use super::{Coefficients, Moments, Sums};
+use super::{Coefficients, Concave, Contrast, FarRow, Sums};
+use crate::data::Inputs;
 use crate::simd::math::{exp, ln};
 use crate::simd::*;
 
-#[derive(Clone)]
 pub struct Softmax {
     pub coefficients: Coefficients,
-}
-
-impl Moments {
-    /// Adds the least-squares problem of a Newton step. Overwrites both derivatives.
-    pub fn add_newton(&mut self, x: Columns, slopes: &mut [Lanes], curvatures: &mut [Lanes]) {
-        vectorized!(|s| {
-            for (slope, curvature) in slopes.iter_mut().zip(curvatures.iter_mut()) {
-                // More curvature only shortens the step, and this much keeps the ratio finite.
-                let weight = curvature.load(s).max(slope.load(s).abs() * 1e-8);
-                slope.store(only(weight.simd_gt(0.0), slope.load(s) / weight));
-                curvature.store(weight);
-            }
-        });
-        self.add(x, Columns { values: slopes, offsets: &[0] }, &[], curvatures);
-    }
 }
 
 impl Softmax {
@@ -70,7 +55,7 @@ impl Softmax {
     }
 
     /// Turns one step's linear predictor into probabilities.
-    pub fn normalize(values: &mut [f64]) {
+    fn normalize(values: &mut [f64]) {
         let top = values.iter().copied().fold(f64::MIN, f64::max);
         values.iter_mut().for_each(|value| *value = (*value - top).exp());
         let total: f64 = values.iter().sum();
@@ -84,10 +69,38 @@ impl Softmax {
             * (self.coefficients.num_terms() + 4).pow(2)
     }
 
-    pub fn zero(&self, num_totals: usize) -> Sums {
-        let num_x = self.coefficients.design.num_regressors();
+    /// The probabilities at one step.
+    pub fn probabilities(&self, state: usize, inputs: &Inputs, out: &mut [f64]) {
+        for (class, eta) in out.iter_mut().enumerate() {
+            *eta = self.coefficients.predict_one(state, class, inputs);
+        }
+        Self::normalize(out);
+    }
+
+    pub fn zero(&self) -> Sums {
         let count = self.coefficients.num_states() * self.num_pairs();
-        Sums::new(vec![Moments::new(num_x, 1, false); count], num_totals, num_x)
+        Sums::of_regressions(count, self.coefficients.num_terms() - 1)
+    }
+
+    /// Takes the counts of the lanes in `far` out of `counts`, and keeps those rows whole.
+    pub fn set_aside(
+        &self,
+        state: usize,
+        x: Columns,
+        far: &[u8],
+        counts: &mut [Lanes],
+        sums: &mut Sums,
+    ) {
+        for (t, lane) in
+            far.iter().enumerate().flat_map(|(t, &far)| lanes_of(far).map(move |lane| (t, lane)))
+        {
+            let columns = counts.chunks_mut(STRIDE).take(self.num_classes());
+            let targets: Vec<f64> =
+                columns.map(|column| std::mem::take(&mut column[t].0[lane])).collect();
+            if targets.iter().any(|&count| count > 0.0) {
+                sums.far_rows.push(FarRow::new(state, x, [t, lane], targets));
+            }
+        }
     }
 
     /// `counts` has a column for each class. `len` is a multiple of `STEP_TILE`.
@@ -122,41 +135,35 @@ impl Softmax {
             moments.add_newton(x, &mut slopes[..len], &mut curvatures[..len]);
         }
     }
+}
 
-    /// One damped Newton step.
-    pub fn improve(&self, sums: &Sums) -> Self {
-        let (num_classes, num_terms) = (self.num_classes(), self.coefficients.num_terms());
-        let mut change = self.coefficients.solve(num_classes, |state, add| {
-            for ((low, high), moments) in
-                self.pairs().zip(&sums.moments[state * self.num_pairs()..])
-            {
-                let mut entries = vec![0.0; num_classes * num_terms];
-                for row in moments.root().each_row() {
-                    for term in 0..num_terms {
-                        entries[high * num_terms + term] = row[term];
-                        entries[low * num_terms + term] = -row[term];
-                    }
-                    add(&entries, row[num_terms]);
-                }
-            }
-        });
-        self.coefficients.damp(&mut change, num_classes, &sums.ranges);
-        Self { coefficients: self.coefficients.moved_by(&change) }
+impl Concave for Softmax {
+    fn coefficients(&self) -> &Coefficients {
+        &self.coefficients
     }
 
-    pub fn gradient(&self, sums: &Sums) -> Vec<f64> {
-        let num_terms = self.coefficients.num_terms();
-        let mut gradient = vec![0.0; self.coefficients.flat().len()];
-        for (state, gradient) in gradient.chunks_mut(self.num_classes() * num_terms).enumerate() {
-            for ((low, high), moments) in
-                self.pairs().zip(&sums.moments[state * self.num_pairs()..])
-            {
-                for term in 0..num_terms {
-                    gradient[high * num_terms + term] += moments.score(0, term);
-                    gradient[low * num_terms + term] -= moments.score(0, term);
-                }
-            }
-        }
-        gradient
+    fn block_rows(&self) -> usize {
+        self.num_classes()
+    }
+
+    fn contrasts(&self) -> Vec<Contrast> {
+        self.pairs().map(|(low, high)| Contrast { plus: high, minus: Some(low) }).collect()
+    }
+
+    fn derivatives(&self, _state: usize, eta: &[f64], counts: &[f64]) -> Vec<[f64; 2]> {
+        let (mut p, total) = (eta.to_vec(), counts.iter().sum::<f64>());
+        Self::normalize(&mut p);
+        let of_pair = |(low, high): (usize, usize)| {
+            [counts[high] * p[low] - counts[low] * p[high], total * p[low] * p[high]]
+        };
+        self.pairs().map(of_pair).collect()
+    }
+
+    fn prior_derivatives(&self, eta: &[f64]) -> Vec<[f64; 2]> {
+        self.derivatives(
+            0,
+            eta,
+            &eta.iter().map(|eta| f64::from(eta.is_finite())).collect::<Vec<_>>(),
+        )
     }
 }

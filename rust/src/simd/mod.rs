@@ -7,6 +7,7 @@ mod panels;
 mod scratch;
 pub mod special;
 mod transpose;
+pub mod trigonometry;
 
 use bytemuck::{Pod, Zeroable};
 pub use dispatch::{Level, level, levels, set_level};

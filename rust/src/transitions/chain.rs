@@ -1,73 +1,78 @@
-//! The initial law and the transitions together, since a stationary start ties them.
+//! The initial distribution and the transitions together, since a stationary start ties them.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::logit;
-use super::simplex::{Simplex, weighted_log_sum};
-use super::stationary::{start_as_counts, stationary_distribution};
-use crate::data::{Frame, Source};
-use crate::error::Result;
+use serde::{Deserialize, Serialize};
+
+use super::interface::require_controls;
+use super::stationary_start::Stationary;
+use super::{INITIAL_KINDS, Initial, InitialKind, KINDS, Kind, Probabilities, Transitions};
+use crate::data::{Data, Frame, Source};
+use crate::error::{Error, Result};
 use crate::inference::{Matrix, Posterior};
-use crate::linalg::add_to;
-use crate::regression::{Parameter, Softmax, Sums, Values};
+use crate::parameters::{Definition, weighted_log_sum};
+use crate::regression::Sums;
 use crate::simd::*;
 
-#[derive(Clone)]
-pub enum Start {
-    Free(Arc<Simplex>),
-    Stationary,
-}
+/// A step under a stationary start is halved at most this often before it is given up.
+const MOST_HALVINGS: usize = 12;
+/// A fall of that step's objective by less than this share is rounding.
+const ROUNDING: f64 = 1e-14;
 
 #[derive(Clone)]
-pub enum Transitions {
-    Constant(Arc<Matrix>, Arc<Simplex>),
-    Logit(Softmax),
-    /// The data holds a matrix for each step.
-    Given,
+pub struct MarkovChain {
+    pub initial: Arc<dyn Initial>,
+    pub transitions: Arc<dyn Transitions>,
+    /// The model's, of which the chain may have more.
+    num_model_states: usize,
 }
 
-#[derive(Clone)]
-pub struct StateChain {
-    pub start: Start,
-    /// The law of step 0. A stationary start under logit transitions ignores it.
-    pub init: Vec<f64>,
-    pub transitions: Transitions,
-    log_init: Vec<f64>,
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ChainSums {
+    /// The expected number of sequences that begin in each chain state.
+    pub starts: Vec<f64>,
+    pub initial: Sums,
+    pub transitions: Sums,
 }
 
-impl StateChain {
-    pub fn new(start: Start, mut init: Vec<f64>, transitions: Transitions) -> Result<Self> {
-        if let (Start::Stationary, Transitions::Constant(matrix, _)) = (&start, &transitions) {
-            init = stationary_distribution(matrix.to_dense().view())?;
-        }
-        Ok(Self { log_init: init.iter().map(|p| p.ln()).collect(), start, init, transitions })
+impl ChainSums {
+    pub fn merge(&mut self, other: &Self) {
+        crate::linalg::add_to(&mut self.starts, &other.starts);
+        self.initial.merge(&other.initial);
+        self.transitions.merge(&other.transitions);
+    }
+}
+
+impl MarkovChain {
+    pub fn new(init: &Definition, trans: &Definition, num_model_states: usize) -> Result<Self> {
+        let transitions = (Kind::find(KINDS, trans.kind)?.build)(trans, num_model_states)?;
+        let initial = (InitialKind::find(INITIAL_KINDS, init.kind)?.build)(init, &transitions)?;
+        Ok(Self { initial, transitions, num_model_states })
+    }
+
+    pub fn num_states(&self) -> usize {
+        self.transitions.num_states()
     }
 
     pub fn matrix(&self) -> Option<&Matrix> {
-        if let Transitions::Constant(matrix, _) = &self.transitions { Some(matrix) } else { None }
+        self.transitions.matrix()
     }
 
-    pub fn logit(&self) -> Option<&Softmax> {
-        if let Transitions::Logit(logit) = &self.transitions { Some(logit) } else { None }
+    /// The model state that a chain state stands for.
+    pub fn model_state(&self, state: usize) -> usize {
+        self.transitions.state_map().map_or(state, |map| map.of(state))
     }
 
-    pub fn is_stationary(&self) -> bool {
-        matches!(self.start, Start::Stationary)
+    /// Sums numbers for the chain states into numbers for the model's.
+    pub fn in_model_states(&self, values: &[f64]) -> Vec<f64> {
+        let mut sums = vec![0.0; self.num_model_states];
+        values.iter().enumerate().for_each(|(state, value)| sums[self.model_state(state)] += value);
+        sums
     }
 
-    pub fn log_start(&self, frame: &Frame, out: &mut [Lanes]) -> Result<()> {
-        out.iter_mut().zip(&self.log_init).for_each(|(out, &log)| *out = Lanes([log; LANES]));
-        if let Some(logit) = self.logit().filter(|_| self.is_stationary()) {
-            for first in logit::first_moves(logit, frame)? {
-                out.iter_mut()
-                    .zip(&first.stationary)
-                    .for_each(|(out, p)| out.0[first.lane] = p.ln());
-            }
-        }
-        Ok(())
-    }
-
+    /// For transitions that vary.
     pub fn log_transitions(
         &self,
         frame: &Frame,
@@ -75,173 +80,148 @@ impl StateChain {
         steps: Range<usize>,
         out: &mut [Lanes],
     ) -> Result<()> {
-        if let Some(logit) = self.logit() {
-            return logit::log_transitions(logit, frame, origin, steps, out);
+        let varying = self
+            .transitions
+            .varying()
+            .ok_or_else(|| Error::Invalid("the transitions are constant".into()))?;
+        if origin == 0 {
+            let entered = |t: usize| if t == 0 { !frame.starting } else { ALL_LANES };
+            require_controls(
+                varying.design(),
+                frame,
+                steps.clone(),
+                entered,
+                "the transitions read",
+            )?;
         }
-        let size = self.init.len();
-        vectorized!(|s| {
-            for (j, out) in out.chunks_mut(STRIDE).enumerate().take(size) {
-                let given = frame.column(Source::Transitions, origin * size + j, steps.clone());
-                for ((out, probability), &live) in
-                    out.iter_mut().zip(given).zip(&frame.live[steps.clone()])
-                {
-                    out.store(only(mask(s, live), math::ln(probability.load(s))));
-                }
-            }
-        });
+        varying.log_probabilities(frame, origin, steps, out);
         Ok(())
     }
 
-    /// The states of each transition count.
+    /// A control that the first row lacks, if that makes the start wait for the second row.
+    pub fn awaited_control(&self, data: &Data) -> Option<usize> {
+        let varying = self.initial.as_stationary().and(self.transitions.varying())?;
+        varying
+            .design()
+            .controls
+            .iter()
+            .copied()
+            .find(|&column| data.table(Source::Controls).get(0, column).is_nan())
+    }
+
+    /// The origin and the destination of each transition count.
     pub fn count_positions(&self) -> Box<dyn Iterator<Item = (usize, usize)> + '_> {
-        let size = self.init.len();
+        let size = self.num_states();
         match self.matrix() {
             Some(matrix) => Box::new(matrix.pattern.positions()),
             None => Box::new((0..size * size).map(move |entry| (entry / size, entry % size))),
         }
     }
 
-    /// The totals are the transition counts. `to_fit` adds what only an M-step needs.
-    pub fn zero(&self, to_fit: bool) -> Sums {
-        let num_counts = self.matrix().map_or(self.init.len().pow(2), |matrix| matrix.values.len());
-        self.logit()
-            .filter(|_| to_fit)
-            .map_or_else(|| Sums::new(Vec::new(), num_counts, 0), |logit| logit.zero(num_counts))
+    pub fn num_counts(&self) -> usize {
+        self.matrix().map_or(self.num_states().pow(2), |matrix| matrix.values.len())
     }
 
-    pub fn collect(&self, posterior: &Posterior, to_fit: bool, sums: &mut Sums) -> Result<()> {
-        match self.logit().filter(|_| to_fit) {
-            Some(logit) => logit::collect(logit, posterior, self.is_stationary(), sums)?,
-            None => posterior.add_transition_counts(&mut sums.totals),
+    /// With all that an M-step needs.
+    pub fn zero(&self) -> ChainSums {
+        let own = self.transitions.varying().map_or_else(Sums::default, |varying| varying.zero());
+        ChainSums {
+            starts: vec![0.0; self.num_states()],
+            initial: self.initial.zero(),
+            transitions: Sums { counts: vec![0.0; self.num_counts()], ..own },
         }
+    }
+
+    /// Collects all but the starts.
+    pub fn collect(&self, posterior: &Posterior, sums: &mut ChainSums) -> Result<()> {
+        let (frame, sums_of_transitions) = (posterior.frame(), &mut sums.transitions);
+        if frame.starting != 0 {
+            self.initial.collect(posterior, &mut sums.initial);
+        }
+        let Probabilities::Varying(varying) = self.transitions.probabilities() else {
+            posterior.add_transition_counts(&mut sums_of_transitions.counts);
+            return Ok(());
+        };
+        let is_stationary = self.initial.as_stationary().is_some();
+        let mut entered = frame.live[..frame.len].to_vec();
+        entered[0] &= if is_stationary { ALL_LANES } else { !frame.starting };
+        let mut counts = std::mem::take(&mut sums_of_transitions.counts);
+        let mut pairs = |steps: Range<usize>, columns: &mut [Lanes]| {
+            let len = steps.len().next_multiple_of(STEP_TILE);
+            columns.chunks_mut(STRIDE).for_each(|column| column[..len].fill(Lanes::ZERO));
+            posterior.add_pairs(steps.clone(), columns);
+            vectorized!(|s| for (count, column) in counts.iter_mut().zip(columns.chunks(STRIDE)) {
+                let mut sum = splat(s, 0.0);
+                for pair in &column[..len] {
+                    sum += pair.load(s);
+                }
+                *count += sum.reduce_sum();
+            });
+            if is_stationary && steps.start == 0 {
+                Stationary::add_pairs(varying, posterior, columns)
+            } else {
+                Ok(())
+            }
+        };
+        varying.collect(frame, &entered, &mut pairs, sums_of_transitions)?;
+        sums_of_transitions.counts = counts;
         Ok(())
     }
 
-    pub fn maximize(&self, starts: &[f64], sums: &Sums) -> Result<Self> {
-        let init = match &self.start {
-            Start::Free(rule) => rule.normalize(&self.init, rule.with_prior(starts)),
-            Start::Stationary => self.init.clone(),
-        };
-        let transitions = match &self.transitions {
-            Transitions::Constant(matrix, rule) if self.is_stationary() => {
-                return Ok(self.improve_stationary(
-                    matrix,
-                    rule,
-                    starts,
-                    &rule.with_prior(&sums.totals),
-                ));
-            }
-            Transitions::Constant(matrix, rule) => {
-                constant(matrix, rule, rule.with_prior(&sums.totals))
-            }
-            Transitions::Logit(logit) => Transitions::Logit(logit.improve(sums)),
-            Transitions::Given => Transitions::Given,
-        };
-        Self::new(self.start.clone(), init, transitions)
-    }
-
-    /// The counts that stand for the moves and, if it is stationary, for the start.
-    fn effective_counts(&self, matrix: &Matrix, starts: &[f64], counts: &[f64]) -> Vec<f64> {
-        let mut counts = counts.to_vec();
-        if self.is_stationary() {
-            let extra = start_as_counts(matrix.to_dense().view(), &self.init, starts);
-            add_to(
-                &mut counts,
-                &matrix.pattern.positions().map(|at| extra[at]).collect::<Vec<_>>(),
-            );
+    /// The sums that the transitions learn from, with the pull of a stationary start.
+    fn effective_sums<'a>(&self, sums: &'a ChainSums) -> Cow<'a, Sums> {
+        let mut effective = Cow::Borrowed(&sums.transitions);
+        if let Some((stationary, matrix)) = self.initial.as_stationary().zip(self.matrix()) {
+            stationary.add_counts(matrix, &sums.starts, &mut effective.to_mut().counts);
         }
-        counts
+        effective
     }
 
-    /// Raises `sum(counts * ln(matrix)) + sum(starts * ln(stationary law))`.
-    ///
-    /// One step of a fixed-point iteration is enough: EM repeats it, and rests only at the optimum.
-    fn improve_stationary(
+    /// Under a stationary start and constant transitions, what their M-step has to raise.
+    fn joint_objective(&self, trans: &Definition, sums: &ChainSums) -> Option<f64> {
+        let (stationary, matrix) = self.initial.as_stationary().zip(self.matrix())?;
+        let of_starts = weighted_log_sum(&sums.starts, &stationary.probabilities);
+        Some(
+            of_starts
+                + weighted_log_sum(&sums.transitions.counts, &matrix.values)
+                + trans.log_prior(),
+        )
+    }
+
+    /// The M-step. It updates the definitions, and returns the chain that they then make.
+    pub fn maximize(
         &self,
-        matrix: &Matrix,
-        rule: &Arc<Simplex>,
-        starts: &[f64],
-        counts: &[f64],
-    ) -> Self {
-        let objective = |chain: &Self| {
-            let values = &chain.matrix().expect("constant transitions").values;
-            weighted_log_sum(counts, values) + weighted_log_sum(starts, &chain.init)
+        sums: &ChainSums,
+        init: &mut Definition,
+        trans: &mut Definition,
+    ) -> Result<Self> {
+        self.initial.maximize(&sums.starts, &sums.initial, init)?;
+        let before = self.joint_objective(trans, sums).map(|objective| (objective, trans.clone()));
+        self.transitions.maximize(&self.effective_sums(sums), trans)?;
+        let Some((objective, old)) = before else {
+            return Self::new(init, trans, self.num_model_states);
         };
-        let before = objective(self);
-        let mut target =
-            rule.normalize(&matrix.values, self.effective_counts(matrix, starts, counts));
-        for _ in 0..12 {
-            let candidate =
-                Self::new(Start::Stationary, Vec::new(), constant(matrix, rule, target.clone()));
-            if let Some(better) =
-                candidate.ok().filter(|c| objective(c) >= before - 1e-14 * before.abs())
+        // That was one step of a fixed-point iteration, which EM repeats. It only has to be uphill.
+        for _ in 0..MOST_HALVINGS {
+            if let Ok(chain) = Self::new(init, trans, self.num_model_states)
+                && chain.joint_objective(trans, sums)
+                    >= Some(objective - ROUNDING * objective.abs())
             {
-                return better;
+                return Ok(chain);
             }
-            target
-                .iter_mut()
-                .zip(&matrix.values)
-                .for_each(|(target, value)| *target = (*target + value) / 2.0);
+            *trans = old.halfway_to(trans).ok_or_else(Error::overflow)?;
         }
-        self.clone()
+        *trans = old;
+        Ok(self.clone())
     }
 
-    pub fn log_prior(&self) -> f64 {
-        let start =
-            if let Start::Free(rule) = &self.start { rule.log_prior(&self.init) } else { 0.0 };
-        start
-            + match &self.transitions {
-                Transitions::Constant(matrix, rule) => rule.log_prior(&matrix.values),
-                Transitions::Logit(logit) => logit.coefficients.log_prior(),
-                Transitions::Given => 0.0,
-            }
+    pub fn gradient(
+        &self,
+        sums: &ChainSums,
+        init: &mut Definition,
+        trans: &mut Definition,
+    ) -> Result<()> {
+        self.initial.gradient(&sums.starts, &sums.initial, init)?;
+        self.transitions.gradient(&self.effective_sums(sums), trans)
     }
-
-    /// Always two: the start's and the transitions'.
-    pub fn parameters(&self) -> [Parameter; 2] {
-        let init = if self.is_stationary() { &[][..] } else { &self.init };
-        let transitions = match &self.transitions {
-            Transitions::Constant(matrix, _) => Parameter::new("trans", &matrix.values, true),
-            Transitions::Logit(logit) => logit.coefficients.parameter(),
-            Transitions::Given => Parameter::new("trans", &[], true),
-        };
-        [Parameter::new("init", init, true), transitions]
-    }
-
-    pub fn with_parameters(&self, values: &mut Values) -> Option<Self> {
-        let (init, moves) = (values.next()?, values.next()?);
-        let init = match &self.start {
-            Start::Free(rule) => rule.normalize(&self.init, init),
-            Start::Stationary => self.init.clone(),
-        };
-        let transitions = match &self.transitions {
-            Transitions::Constant(matrix, rule) => constant(matrix, rule, moves),
-            Transitions::Logit(logit) => {
-                Transitions::Logit(Softmax { coefficients: logit.coefficients.with_values(moves) })
-            }
-            Transitions::Given => Transitions::Given,
-        };
-        Self::new(self.start.clone(), init, transitions).ok()
-    }
-
-    pub fn gradient(&self, starts: &[f64], sums: &Sums) -> [Vec<f64>; 2] {
-        let init = if let Start::Free(rule) = &self.start {
-            rule.gradient(&self.init, starts)
-        } else {
-            Vec::new()
-        };
-        let transitions = match &self.transitions {
-            Transitions::Constant(matrix, rule) => {
-                rule.gradient(&matrix.values, &self.effective_counts(matrix, starts, &sums.totals))
-            }
-            Transitions::Logit(logit) => logit.gradient(sums),
-            Transitions::Given => Vec::new(),
-        };
-        [init, transitions]
-    }
-}
-
-fn constant(like: &Matrix, rule: &Arc<Simplex>, weights: Vec<f64>) -> Transitions {
-    let matrix = Matrix::new(like.pattern.clone(), rule.normalize(&like.values, weights));
-    Transitions::Constant(Arc::new(matrix), rule.clone())
 }

@@ -1,10 +1,31 @@
-//! The law of the hidden chain: how it starts and how it moves.
+//! The hidden chain: how it starts, and its transitions. A new kind of either is one file and a line
+//! in `INITIAL_KINDS` or `KINDS`.
 
 mod chain;
+mod given;
+mod initial;
+mod interface;
 mod logit;
-mod simplex;
+mod logit_initial;
+mod matrix;
 mod stationary;
+mod stationary_start;
 
-pub use chain::{Start, StateChain, Transitions};
-pub use simplex::{Simplex, raise_to_floor};
-pub use stationary::stationary_distribution;
+use std::sync::Arc;
+
+pub use chain::{ChainSums, MarkovChain};
+pub use given::GIVEN;
+pub use interface::{Initial, Pairs, Probabilities, Transitions, Varying};
+pub use stationary::{require_size, stationary_distribution};
+
+use crate::error::Result;
+use crate::parameters::{self, Definition};
+
+/// Its builder also gets the number of the model's states.
+pub type Kind = parameters::Kind<fn(&Definition, usize) -> Result<Arc<dyn Transitions>>>;
+pub type InitialKind =
+    parameters::Kind<fn(&Definition, &Arc<dyn Transitions>) -> Result<Arc<dyn Initial>>>;
+
+pub const KINDS: &[Kind] = &[matrix::MATRIX, logit::LOGIT, given::GIVEN];
+pub const INITIAL_KINDS: &[InitialKind] =
+    &[initial::INITIAL, stationary_start::STATIONARY, logit_initial::LOGIT_INITIAL];

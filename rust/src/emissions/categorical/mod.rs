@@ -5,18 +5,28 @@ mod table;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::ArrayViewMut2;
 use rand::RngExt;
 use table::{Table, positions};
 
-use super::{Emissions, Part};
-use crate::data::{Frame, OutputScales, Source, Support};
+use super::{Density, Emissions, Estimation, Kind, Prediction};
+use crate::data::{Design, Frame, Inputs, OutputScales, Source, Support};
 use crate::error::Result;
+use crate::parameters::Axis::{Class, Control, State};
+use crate::parameters::{Declaration, Definition, LEAST_PROBABILITY, Link, NO_WEIGHT};
 use crate::random::{Generator, pick};
 use crate::regression::*;
 use crate::simd::*;
 
-pub struct Categorical {
+pub const CATEGORICAL: Kind = Kind {
+    name: "categorical",
+    parameters: &[
+        Declaration::biases(&[State, Class], Link::Softmax),
+        Declaration::control_weights(&[State, Class, Control]),
+    ],
+    build,
+};
+
+struct Categorical {
     softmax: Softmax,
     /// If there are no regressors.
     table: Option<Table>,
@@ -24,55 +34,69 @@ pub struct Categorical {
     counts_suffice: bool,
 }
 
-fn probabilities(eta: &[f64]) -> Scratch<f64> {
-    let mut probabilities = scratch(eta.len());
-    probabilities.copy_from_slice(eta);
-    Softmax::normalize(&mut probabilities);
-    probabilities
+fn build(definition: &Definition) -> Result<Arc<dyn Emissions>> {
+    let (coefficients, biases) = (Coefficients::new(definition), &definition["biases"]);
+    let table = (coefficients.num_terms() == 1).then(|| Table::new(&coefficients));
+    let counts_suffice =
+        table.is_some() && !biases.fixed.contains(&true) && !biases.shared.contains(&true);
+    Ok(Arc::new(Categorical { softmax: Softmax { coefficients }, table, counts_suffice }))
 }
 
 impl Categorical {
-    /// `unconstrained` says that no bias is fixed or shared, but for the reference class.
-    pub fn new(coefficients: Coefficients, unconstrained: bool) -> Self {
-        let table = (coefficients.num_terms() == 1).then(|| Table::new(&coefficients));
-        let counts_suffice = unconstrained && table.is_some();
-        Self { softmax: Softmax { coefficients }, table, counts_suffice }
-    }
-
-    fn like(&self, coefficients: Coefficients) -> Part {
-        Arc::new(Self::new(coefficients, self.counts_suffice))
+    fn num_symbols(&self) -> usize {
+        self.softmax.coefficients.num_rows()
     }
 
     fn symbols<'a>(&self, frame: &'a Frame, steps: Range<usize>) -> &'a [Lanes] {
-        frame.column(Source::Obs, self.coefficients().design.outputs.start, steps)
+        frame.column(Source::Obs, self.design().outputs.start, steps)
     }
 
     fn counted(&self) -> Option<&Table> {
         self.table.as_ref().filter(|_| self.counts_suffice)
     }
-}
 
-impl Emissions for Categorical {
-    fn coefficients(&self) -> &Coefficients {
-        &self.softmax.coefficients
+    fn with_probabilities<T>(
+        &self,
+        state: usize,
+        inputs: &Inputs,
+        read: impl FnOnce(&[f64]) -> T,
+    ) -> T {
+        if let Some(table) = &self.table {
+            return read(table.probabilities(state));
+        }
+        let mut probabilities = scratch(self.num_symbols());
+        self.softmax.probabilities(state, inputs, &mut probabilities);
+        read(&probabilities)
     }
 
-    fn support(&self) -> Support {
-        Support::Category(self.coefficients().num_rows())
+    fn expectation(&self, state: usize, inputs: &Inputs, of: impl Fn(f64) -> f64) -> f64 {
+        self.with_probabilities(state, inputs, |all| {
+            (0..).zip(all).map(|(symbol, p)| of(symbol.into()) * p).sum()
+        })
+    }
+}
+
+impl Density for Categorical {
+    fn design(&self) -> &Design {
+        &self.softmax.coefficients.design
+    }
+
+    fn support(&self, _column: usize) -> Support {
+        Support::Category(self.num_symbols())
     }
 
     fn cost(&self) -> usize {
-        let (_, num_symbols, num_terms) = self.coefficients().shape;
+        let (_, num_symbols, num_terms) = self.softmax.coefficients.shape;
         if self.table.is_none() { num_symbols * (num_terms + 20) } else { 8 }
     }
 
-    fn log_densities(&self, frame: &Frame, steps: Range<usize>, _usable: &[u8], out: &mut [Lanes]) {
-        let (num_states, num_symbols, num_terms) = self.coefficients().shape;
+    fn log_densities(&self, frame: &Frame, steps: Range<usize>, _scored: &[u8], out: &mut [Lanes]) {
+        let (num_states, num_symbols, num_terms) = self.softmax.coefficients.shape;
         let symbols = self.symbols(frame, steps.clone());
         if let Some(table) = &self.table {
             return table.log_densities(symbols, out);
         }
-        let offsets = self.coefficients().design.offsets(frame, steps.start);
+        let offsets = self.softmax.coefficients.design.offsets(frame, steps.start);
         let x = Columns { values: &frame.values, offsets: &offsets[..num_terms - 1] };
         let mut logs = scratch::<Lanes>(num_symbols * STRIDE);
         for (state, out) in out.chunks_mut(STRIDE).enumerate().take(num_states) {
@@ -97,108 +121,104 @@ impl Emissions for Categorical {
         table.relative_densities(self.symbols(frame, steps), out, shifts);
         true
     }
+}
 
+impl Estimation for Categorical {
     fn sums_len(&self) -> usize {
         self.counted().map_or_else(|| self.softmax.sums_len(), Table::num_counts)
     }
 
     fn zero(&self) -> Sums {
-        if self.counts_suffice {
-            Sums::new(Vec::new(), self.sums_len(), 0)
-        } else {
-            self.softmax.zero(0)
-        }
+        self.counted()
+            .map_or_else(|| self.softmax.zero(), |table| Sums::of_counts(table.num_counts()))
     }
 
-    fn collect(&self, frame: &Frame, posterior: Rows, usable: &[u8], sums: &mut Sums) {
-        let num_symbols = self.coefficients().num_rows();
+    fn collect(&self, frame: &Frame, posterior: Rows, scored: &[u8], sums: &mut Sums) {
         if let Some(table) = self.counted() {
-            let symbols = self.symbols(frame, 0..frame.len);
-            return table.count(symbols, posterior, usable, &mut sums.totals);
+            return table.count(
+                self.symbols(frame, 0..frame.len),
+                posterior,
+                scored,
+                &mut sums.counts,
+            );
         }
-        let design = &self.coefficients().design;
-        sums.cover(design, frame, usable);
-        let mut counts = scratch::<Lanes>(num_symbols * STRIDE);
-        for_each_chunk(
-            design,
-            frame,
-            posterior,
-            usable,
-            [num_symbols * self.cost() / 2, CHUNK],
-            &mut |chunk| {
-                let len = chunk.weights.len();
-                vectorized!(|s| {
-                    for (symbol, counts) in counts.chunks_mut(STRIDE).enumerate() {
-                        for ((count, seen), weight) in
-                            counts.iter_mut().zip(chunk.y.get(0, len)).zip(chunk.weights)
-                        {
-                            count.store(only(seen.load(s).simd_eq(symbol as f64), weight.load(s)));
-                        }
+        let far = far_lanes(self.design(), frame, scored, sums);
+        // Gathered rows would lose the places that the far lanes go by.
+        let cost = if far.is_some() { 0 } else { self.num_symbols() * self.cost() / 2 };
+        let mut counts = scratch::<Lanes>(self.num_symbols() * STRIDE);
+        for_each_chunk(self.design(), frame, posterior, scored, [cost, CHUNK], &mut |chunk| {
+            let Chunk { state, x, y, weights, step } = chunk;
+            vectorized!(|s| {
+                for (symbol, counts) in counts.chunks_mut(STRIDE).enumerate() {
+                    for ((count, seen), weight) in
+                        counts.iter_mut().zip(y.get(0, weights.len())).zip(weights)
+                    {
+                        count.store(only(seen.load(s).simd_eq(symbol as f64), weight.load(s)));
                     }
-                });
-                self.softmax.collect(chunk.state, chunk.x, &counts, len, sums);
-            },
-        );
+                }
+            });
+            if let Some((far, step)) = far.as_ref().zip(step) {
+                self.softmax.set_aside(state, x, &far[step..][..weights.len()], &mut counts, sums);
+            }
+            self.softmax.collect(state, x, &counts, weights.len(), sums);
+        });
     }
 
-    fn maximize(&self, sums: &Sums, _scales: &OutputScales) -> Result<Part> {
+    fn maximize(&self, sums: &Sums, _scales: &OutputScales, next: &mut Definition) -> Result<()> {
+        let coefficients = &self.softmax.coefficients;
         let Some(table) = self.counted() else {
-            return Ok(self.like(self.softmax.improve(sums).coefficients));
+            return coefficients.add_to(&self.softmax.best_change(sums), next);
         };
-        let mut biases = self.coefficients().flat().to_vec();
-        for (state, biases) in biases.chunks_mut(self.coefficients().num_rows()).enumerate() {
-            let counts = table.counts_of(state, &sums.totals);
-            let total: f64 = counts.iter().sum();
-            for (bias, count) in
-                biases.iter_mut().zip(counts).filter(|(b, _)| b.is_finite() && total >= NO_EVIDENCE)
-            {
+        for (state, biases) in next["biases"].values.chunks_mut(self.num_symbols()).enumerate() {
+            let possible = biases
+                .iter_mut()
+                .zip(table.counts_of(state, &sums.counts))
+                .filter(|(b, _)| b.is_finite());
+            let counted: Vec<_> =
+                possible.map(|(bias, count)| (bias, count + coefficients.pseudo_count)).collect();
+            let total: f64 = counted.iter().map(|(_, count)| count).sum();
+            for (bias, count) in counted.into_iter().filter(|_| total >= NO_WEIGHT) {
                 *bias = (count / total).max(LEAST_PROBABILITY).ln();
             }
         }
-        Ok(self.like(self.coefficients().with_values(biases)))
+        Ok(())
     }
 
-    fn parameters(&self) -> Vec<Parameter> {
-        vec![self.coefficients().parameter()]
-    }
-
-    fn with_parameters(&self, values: &mut Values) -> Option<Part> {
-        Some(self.like(self.coefficients().with_values(values.next()?)))
-    }
-
-    fn gradient(&self, sums: &Sums) -> Vec<Vec<f64>> {
-        let Some(table) = self.counted() else { return vec![self.softmax.gradient(sums)] };
-        let of_state = |state| {
-            let (counts, expected) = (table.counts_of(state, &sums.totals), table.law(state));
-            let total: f64 = counts.iter().sum();
-            counts.iter().zip(expected).map(|(count, p)| count - total * p).collect::<Vec<_>>()
+    fn gradient(&self, sums: &Sums, out: &mut Definition) -> Result<()> {
+        let Some(table) = self.counted() else {
+            return self.softmax.coefficients.add_to(&self.softmax.coefficient_gradient(sums), out);
         };
-        vec![(0..self.coefficients().num_states()).flat_map(of_state).collect()]
+        for (state, slopes) in out["biases"].values.chunks_mut(self.num_symbols()).enumerate() {
+            let counts = table.counts_of(state, &sums.counts);
+            let total: f64 = counts.iter().sum();
+            for ((slope, count), p) in slopes.iter_mut().zip(counts).zip(table.probabilities(state))
+            {
+                *slope = count - total * p;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Prediction for Categorical {
+    fn sample(&self, state: usize, inputs: &Inputs, generator: &mut Generator, row: &mut [f64]) {
+        let symbol = self.with_probabilities(state, inputs, |all| pick(all, generator.random()));
+        row[self.design().outputs.start] = symbol as f64;
     }
 
-    fn sample(&self, state: usize, eta: &[f64], generator: &mut Generator, out: &mut [f64]) {
-        out[0] = match &self.table {
-            Some(table) => pick(table.law(state), generator.random()),
-            None => pick(&probabilities(eta), generator.random()),
-        } as f64;
+    fn mean(&self, state: usize, inputs: &Inputs, _column: usize) -> f64 {
+        self.expectation(state, inputs, |symbol| symbol)
     }
 
-    fn mean(&self, _state: usize, eta: &[f64], out: &mut [f64]) {
-        out[0] = probabilities(eta).iter().enumerate().map(|(symbol, p)| symbol as f64 * p).sum();
+    fn covariance(&self, state: usize, inputs: &Inputs, [column, _]: [usize; 2]) -> f64 {
+        let mean = self.mean(state, inputs, column);
+        self.expectation(state, inputs, |symbol| (symbol - mean).powi(2))
     }
 
-    fn covariance(&self, state: usize, eta: &[f64], mut out: ArrayViewMut2<f64>) {
-        let mut mean = [0.0];
-        self.mean(state, eta, &mut mean);
-        out[[0, 0]] = probabilities(eta)
-            .iter()
-            .enumerate()
-            .map(|(symbol, p)| (symbol as f64 - mean[0]).powi(2) * p)
-            .sum();
-    }
-
-    fn tails(&self, _state: usize, eta: &[f64], _output: usize, value: f64) -> [f64; 2] {
-        let (probabilities, symbol) = (probabilities(eta), value as usize);
-        [probabilities[..symbol].iter().sum(), probabilities[symbol + 1..].iter().sum()]
+    fn tails(&self, state: usize, inputs: &Inputs, _column: usize, value: f64) -> [f64; 2] {
+        let symbol = value as usize;
+        self.with_probabilities(state, inputs, |all| {
+            [all[..symbol].iter().sum(), all[symbol + 1..].iter().sum()]
+        })
     }
 }

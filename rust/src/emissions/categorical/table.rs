@@ -1,7 +1,7 @@
-//! The law of symbols that depend on the state alone: looked up by rows, and fitted by counting.
+//! The distribution of symbols that depend on the state alone: looked up by rows, and fitted by counting.
 
 use crate::inference::Form;
-use crate::linalg::add_to;
+use crate::linalg::{add_to, log_sum_exp};
 use crate::regression::Coefficients;
 use crate::simd::*;
 
@@ -13,7 +13,7 @@ pub struct Table {
     relative: Vec<Lanes>,
     tops: Vec<f64>,
     /// The probabilities, by state and then symbol.
-    laws: Vec<f64>,
+    probabilities: Vec<f64>,
 }
 
 /// The symbols as positions. Placeholders are symbol 0.
@@ -27,14 +27,14 @@ impl Table {
     pub fn new(coefficients: &Coefficients) -> Self {
         let (num_states, num_symbols, _) = coefficients.shape;
         let width = num_states.div_ceil(LANES);
-        let (mut logs, mut laws) = (vec![Lanes::ZERO; width * num_symbols], Vec::new());
+        let (mut logs, mut probabilities) = (vec![Lanes::ZERO; width * num_symbols], Vec::new());
         for state in 0..num_states {
             let biases = coefficients.biases(state);
             let top = biases.iter().copied().fold(f64::MIN, f64::max);
-            let log_total = biases.iter().map(|bias| (bias - top).exp()).sum::<f64>().ln();
+            let log_total = log_sum_exp(&biases.iter().map(|bias| bias - top).collect::<Vec<_>>());
             for (symbol, log) in biases.iter().map(|bias| bias - top - log_total).enumerate() {
                 logs[symbol * width + state / LANES].0[state % LANES] = log;
-                laws.push(log.exp());
+                probabilities.push(log.exp());
             }
         }
         let (mut relative, mut tops) = (logs.clone(), Vec::new());
@@ -44,11 +44,11 @@ impl Table {
             row.iter_mut().for_each(|log| *log = Form::Scaled.entry((*log - top).exp())[0]);
             tops.push(top);
         }
-        Self { num_states, logs, relative, tops, laws }
+        Self { num_states, logs, relative, tops, probabilities }
     }
 
-    pub fn law(&self, state: usize) -> &[f64] {
-        &self.laws[state * self.tops.len()..][..self.tops.len()]
+    pub fn probabilities(&self, state: usize) -> &[f64] {
+        &self.probabilities[state * self.tops.len()..][..self.tops.len()]
     }
 
     pub fn log_densities(&self, symbols: &[Lanes], out: &mut [Lanes]) {
@@ -90,12 +90,12 @@ impl Table {
         self.logs.len() * LANES
     }
 
-    pub fn count(&self, symbols: &[Lanes], posterior: Rows, usable: &[u8], counts: &mut [f64]) {
+    pub fn count(&self, symbols: &[Lanes], posterior: Rows, scored: &[u8], counts: &mut [f64]) {
         // Aligned counts are much quicker to update, but a long list is not worth clearing.
         let mut aligned = zeroed(if self.logs.len() <= symbols.len() { counts.len() } else { 0 });
         let totals = if aligned.is_empty() { &mut *counts } else { &mut aligned[..] };
         let (width, totals) = (self.num_states.div_ceil(LANES), totals.as_chunks_mut::<LANES>().0);
-        let rows = posterior.values.chunks_exact(posterior.width).zip(symbols).zip(usable);
+        let rows = posterior.values.chunks_exact(posterior.width).zip(symbols).zip(scored);
         vectorized!(|s| for ((row, symbols), &lanes) in rows {
             let (positions, lanes) = (positions(symbols.load(s), width), mask(s, lanes));
             for part in 0..width {

@@ -6,7 +6,7 @@
 use super::distances::Distances;
 use super::{Gaussian, student};
 use crate::data::Frame;
-use crate::emissions::Emissions;
+use crate::emissions::Density;
 use crate::regression::{Chunk, Sums, for_each_chunk};
 use crate::simd::*;
 
@@ -41,7 +41,7 @@ impl Gaussian {
             sums.moments.resize_with(first + num_states, || self.no_moments());
             let mut add = |Chunk { state, x, y, weights, .. }: Chunk| {
                 let origins = if num_terms == 1 { self.coefficients.biases(state) } else { &[] };
-                sums.totals[state] += sums.moments[first + state].add(x, y, origins, weights);
+                sums.counts[state] += sums.moments[first + state].add(x, y, origins, weights);
             };
             return for_each_chunk(design, frame, posterior, usable, [cost, max_len], &mut add);
         }
@@ -84,11 +84,11 @@ impl Gaussian {
 
     fn collect_chunk(&self, distances: &mut Distances, chunk: Chunk, sums: &mut Sums) {
         let Chunk { state, x, y, weights, .. } = chunk;
-        let (num_states, moments) = (self.coefficients.num_states(), &mut sums.moments[state]);
+        let moments = &mut sums.moments[state];
         let Some(dof) = self.dof(state) else {
             distances.find_residuals(state, x, y, weights.len());
             distances.fill_gaps(state, weights, moments);
-            sums.totals[state] += moments.add(x, distances.residuals(), &[], weights);
+            sums.counts[state] += moments.add(x, distances.residuals(), &[], weights);
             return;
         };
         let mut scaled = scratch::<Lanes>(weights.len());
@@ -96,8 +96,7 @@ impl Gaussian {
         distances.fill_gaps(state, weights, moments);
         let [weight, slope, curvature] = student::reweigh(dof, distances, weights, &mut scaled);
         moments.add(x, distances.residuals(), &[], &scaled);
-        sums.totals[state] += weight;
-        sums.totals[num_states + 2 * state] += slope;
-        sums.totals[num_states + 2 * state + 1] += curvature;
+        sums.counts[state] += weight;
+        crate::linalg::add_to(&mut sums.derivatives[state], &[slope, curvature]);
     }
 }

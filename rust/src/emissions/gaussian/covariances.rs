@@ -1,29 +1,17 @@
-//! Every state's covariance, with its factor, in any of the three structures.
-
-use std::sync::Arc;
+//! Every state's covariance, full or diagonal, in the forms that the kernels take.
 
 use ndarray::{Array1, Array2, ArrayView2};
 
 use super::whitener::Whitener;
 use crate::linalg::{cholesky, dot, invert_lower, symmetric_eigen};
-use crate::regression::{GivensQr, NO_EVIDENCE, Slot, Ties};
+use crate::parameters::{NO_WEIGHT, Parameter, Slot};
+use crate::regression::GivensQr;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Structure {
-    Full,
-    Diagonal,
-    Spherical,
-}
-
-#[derive(Clone)]
 pub struct Covariances {
-    structure: Structure,
+    /// State after state: a matrix or a diagonal. A spherical one is a diagonal of tied entries.
+    parameter: Parameter,
     size: usize,
-    /// State after state: a matrix, a diagonal or one number.
-    pub values: Vec<f64>,
-    /// Lower factors of full matrices. Factoring a floored matrix again would lose the floor.
-    pub factors: Vec<f64>,
-    pub ties: Arc<Ties>,
+    is_coupled: bool,
     pub half_log_dets: Vec<f64>,
     /// The inverse factors, if the outputs are coupled.
     pub(super) whiteners: Vec<Whitener>,
@@ -33,117 +21,71 @@ pub struct Covariances {
 }
 
 impl Covariances {
-    /// None unless all are positive definite. `factors` may be empty.
-    pub fn new(
-        structure: Structure,
-        size: usize,
-        values: Vec<f64>,
-        factors: Vec<f64>,
-        ties: Arc<Ties>,
-    ) -> Option<Self> {
-        let structure = if size == 1 { Structure::Diagonal } else { structure };
-        let (half_log_dets, whiteners, inverse_deviations, deviations) = Default::default();
-        let mut new = Self {
-            structure,
+    pub fn new(parameter: &Parameter) -> Self {
+        let (size, is_coupled) = (parameter.row_len(), parameter.is_full_covariance());
+        let (mut whiteners, mut inverse_deviations) = (Vec::new(), Vec::new());
+        if is_coupled {
+            for factor in parameter.factors.chunks(size * size) {
+                let inverse =
+                    invert_lower(ArrayView2::from_shape([size; 2], factor).expect("square"));
+                whiteners.push(Whitener::new(inverse.view()));
+                inverse_deviations.extend(inverse.diag());
+            }
+        } else {
+            inverse_deviations
+                .extend(parameter.values.iter().map(|variance| variance.sqrt().recip()));
+        }
+        let half_log_det = |inverses: &[f64]| -inverses.iter().map(|x| x.ln()).sum::<f64>();
+        Self {
+            half_log_dets: inverse_deviations.chunks(size).map(half_log_det).collect(),
+            deviations: inverse_deviations.iter().map(|inverse| inverse.recip()).collect(),
+            parameter: parameter.clone(),
             size,
-            values,
-            factors,
-            ties,
-            half_log_dets,
+            is_coupled,
             whiteners,
             inverse_deviations,
-            deviations,
-        };
-        for state in 0..new.values.len() / new.len() {
-            if new.is_coupled() {
-                if new.factors.len() == state * new.len() {
-                    new.factors.extend(&cholesky(new.square(&new.values, state))?);
-                }
-                let inverse = invert_lower(new.square(&new.factors, state));
-                new.whiteners.push(Whitener::new(inverse.view()));
-                new.inverse_deviations.extend(inverse.diag());
-            } else {
-                (0..size).for_each(|d| {
-                    new.inverse_deviations.push(new.entry(state, d, d).sqrt().recip())
-                });
-            }
-            new.half_log_dets
-                .push(-new.inverse_deviations[state * size..].iter().map(|x| x.ln()).sum::<f64>());
         }
-        new.deviations = new.inverse_deviations.iter().map(|inverse| inverse.recip()).collect();
-        new.half_log_dets.iter().chain(&new.values).all(|x| x.is_finite()).then_some(new)
-    }
-
-    /// Keeps the factor of every matrix that is unchanged.
-    pub fn with_values(&self, values: Vec<f64>) -> Option<Self> {
-        let mut factors = self.factors.clone();
-        for (state, factor) in factors.chunks_mut(self.len()).enumerate() {
-            if self.square(&values, state) != self.square(&self.values, state) {
-                factor.copy_from_slice(cholesky(self.square(&values, state))?.as_slice()?);
-            }
-        }
-        Self::new(self.structure, self.size, values, factors, self.ties.clone())
     }
 
     pub fn is_coupled(&self) -> bool {
-        self.structure == Structure::Full
+        self.is_coupled
     }
 
     /// The number of values for each state.
-    pub(super) fn len(&self) -> usize {
-        match self.structure {
-            Structure::Full => self.size * self.size,
-            Structure::Diagonal => self.size,
-            Structure::Spherical => 1,
-        }
-    }
-
-    fn square<'a>(&self, values: &'a [f64], state: usize) -> ArrayView2<'a, f64> {
-        ArrayView2::from_shape([self.size; 2], &values[state * self.len()..][..self.len()])
-            .expect("square")
+    fn len(&self) -> usize {
+        if self.is_coupled { self.size * self.size } else { self.size }
     }
 
     #[inline]
     pub fn entry(&self, state: usize, i: usize, j: usize) -> f64 {
-        match self.structure {
-            Structure::Full => self.values[(state * self.size + i) * self.size + j],
-            _ if i != j => 0.0,
-            Structure::Diagonal => self.values[state * self.size + i],
-            Structure::Spherical => self.values[state],
+        match self.is_coupled {
+            true => self.parameter.values[(state * self.size + i) * self.size + j],
+            false if i == j => self.parameter.values[state * self.size + i],
+            false => 0.0,
         }
     }
 
     /// The matrix that turns a state's residuals into independent standard ones.
     pub fn whitener(&self, state: usize) -> Array2<f64> {
-        if self.is_coupled() {
-            return invert_lower(self.square(&self.factors, state));
+        if self.is_coupled {
+            let factor = &self.parameter.factors[state * self.len()..][..self.len()];
+            return invert_lower(ArrayView2::from_shape([self.size; 2], factor).expect("square"));
         }
         Array2::from_diag(&Array1::from(
             self.inverse_deviations[state * self.size..][..self.size].to_vec(),
         ))
     }
 
-    /// Fills `out` with `centre` plus noise of this covariance, from independent standard draws.
+    /// Fills `out` with noise of this covariance, from independent standard draws.
     #[inline(always)]
-    pub fn draw(
-        &self,
-        state: usize,
-        centre: &[f64],
-        mut noise: impl FnMut() -> f64,
-        out: &mut [f64],
-    ) {
-        if self.is_coupled() {
-            out.fill_with(noise);
-            for d in (0..self.size).rev() {
-                out[d] = centre[d]
-                    + dot(&self.factors[(state * self.size + d) * self.size..][..=d], out);
-            }
-        } else {
-            for ((out, centre), deviation) in
-                out.iter_mut().zip(centre).zip(&self.deviations[state * self.size..])
-            {
-                *out = centre + deviation * noise();
-            }
+    pub fn draw(&self, state: usize, noise: impl FnMut() -> f64, out: &mut [f64]) {
+        out.fill_with(noise);
+        for d in (0..self.size).rev() {
+            let row = state * self.size + d;
+            out[d] = match self.is_coupled {
+                true => dot(&self.parameter.factors[row * self.size..][..=d], out),
+                false => self.deviations[row] * out[d],
+            };
         }
     }
 
@@ -155,40 +97,44 @@ impl Covariances {
         scatters: Vec<f64>,
         counts: &[f64],
         floors: &[f64],
-    ) -> Option<Self> {
-        let (len, spherical) = (self.len(), self.structure == Structure::Spherical);
-        let average = |values: &[f64]| values.iter().sum::<f64>() / self.size as f64;
-        let mut values =
-            if spherical { scatters.chunks(self.size).map(average).collect() } else { scatters };
+    ) -> Option<Parameter> {
+        let (len, old) = (self.len(), &self.parameter);
+        let mut new = Parameter {
+            layout: old.layout.clone(),
+            values: scatters,
+            factors: old.factors.clone(),
+        };
         let mut counts: Vec<f64> =
             counts.iter().flat_map(|&count| std::iter::repeat_n(count, len)).collect();
-        self.ties.pool(&mut values);
-        self.ties.pool(&mut counts);
-        let mut factors = self.factors.clone();
-        for (entry, value) in values.iter_mut().enumerate() {
+        old.ties.pool(&mut new.values);
+        old.ties.pool(&mut counts);
+        let mean_floor = floors.iter().sum::<f64>() / self.size as f64;
+        for (entry, value) in new.values.iter_mut().enumerate() {
             *value /= counts[entry];
-            if self.ties.slots[entry] == Slot::Fixed || counts[entry] < NO_EVIDENCE {
-                *value = self.values[entry];
-            } else if !self.is_coupled() && !value.is_nan() {
-                *value = value.max(if spherical { average(floors) } else { floors[entry % len] });
+            if old.ties.slots[entry] == Slot::Fixed || counts[entry] < NO_WEIGHT {
+                *value = old.values[entry];
+            } else if !value.is_finite() {
+                return None;
+            } else if !self.is_coupled {
+                *value = value.max(if old.shown[1] { floors[entry % len] } else { mean_floor });
             }
         }
-        for (state, factor) in factors.chunks_mut(len).enumerate() {
-            if self.square(&values, state) != self.square(&self.values, state) {
-                let floored = floor_matrix(&mut values[state * len..][..len], floors)?;
+        let matrices = new.values.chunks_mut(len).zip(old.values.chunks(len));
+        for (factor, (matrix, old)) in new.factors.chunks_mut(len).zip(matrices) {
+            if matrix != old {
+                let floored = floor_matrix(matrix, floors)?;
                 factor.iter_mut().zip(&floored).for_each(|(out, &entry)| *out = entry);
             }
         }
-        Self::new(self.structure, self.size, values, factors, self.ties.clone())
+        Some(new)
     }
 
     /// The least eigenvalue in units of `floors`, leaving out the columns that have none.
     pub(super) fn floor_margin(&self, state: usize, floors: &[Option<f64>]) -> Option<f64> {
         let kept: Vec<(usize, f64)> =
             floors.iter().enumerate().filter_map(|(d, f)| Some((d, (*f)?))).collect();
-        if kept.is_empty()
-            || !self.ties.slots[state * self.len()..][..self.len()].contains(&Slot::Own)
-        {
+        let is_own = |entry: usize| !(self.parameter.fixed[entry] || self.parameter.shared[entry]);
+        if kept.is_empty() || !(state * self.len()..(state + 1) * self.len()).any(is_own) {
             return None;
         }
         let scaled = |(i, j): (usize, usize)| {
@@ -210,23 +156,23 @@ fn floor_matrix(values: &mut [f64], floors: &[f64]) -> Option<Array2<f64>> {
     {
         return Some(factor);
     }
-    let scales: Vec<f64> = floors.iter().map(|floor| floor.sqrt()).collect();
-    let scaled = Array2::from_shape_fn([size; 2], |(i, j)| matrix[[i, j]] / scales[i] / scales[j]);
+    let units: Vec<f64> = floors.iter().map(|floor| floor.sqrt()).collect();
+    let scaled = Array2::from_shape_fn([size; 2], |(i, j)| matrix[[i, j]] / units[i] / units[j]);
     let (eigenvalues, vectors) = symmetric_eigen(scaled.view())?;
-    let mut triangle = GivensQr::new(size);
+    let mut factor = GivensQr::new(size);
     for (value, vector) in eigenvalues.iter().zip(vectors.columns()) {
         let scale = value.max(1.0).sqrt();
-        triangle.insert(
+        factor.insert(
             &mut vector
                 .iter()
-                .zip(&scales)
+                .zip(&units)
                 .map(|(v, unit)| scale * v * unit)
                 .chain([0.0])
                 .collect::<Vec<_>>(),
         );
     }
     let factor =
-        Array2::from_shape_fn([size; 2], |(i, j)| triangle.row(j)[i] * triangle.row(j)[j].signum());
+        Array2::from_shape_fn([size; 2], |(i, j)| factor.row(j)[i] * factor.row(j)[j].signum());
     for (entry, value) in values.iter_mut().enumerate() {
         *value = factor.row(entry / size).dot(&factor.row(entry % size));
     }

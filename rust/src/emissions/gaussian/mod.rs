@@ -8,33 +8,81 @@ mod student;
 mod update;
 mod whitener;
 
-use std::f64::consts::FRAC_1_SQRT_2;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use covariances::{Covariances, Structure};
+use covariances::Covariances;
 use distances::Distances;
-use ndarray::ArrayViewMut2;
-pub use prior::Prior;
+use ndarray::Array2;
 use rand::RngExt;
 use rand_distr::StandardNormal;
-use statrs::function::erf::erfc;
 
-use super::{Emissions, Part};
-use crate::data::{Frame, OutputScales, Support};
-use crate::error::Result;
+use super::tails::{normal_tails, student_tails};
+use super::{Density, Emissions, Estimation, Kind, Prediction};
+use crate::data::{Design, Frame, Inputs, OutputScales, Support};
+use crate::error::{Error, Result};
+use crate::parameters::Axis::{self, Control, Lag, State};
+use crate::parameters::{Declaration, Definition, Domain, Link, Parameter, Prior, Wishart};
 use crate::random::Generator;
 use crate::regression::*;
 use crate::simd::special::HALF_LN_TAU;
 use crate::simd::*;
 
-#[derive(Clone)]
-pub struct Gaussian {
-    pub coefficients: Coefficients,
-    pub covariances: Covariances,
+const BIASES: Declaration = Declaration::biases(&[State, Axis::Output], Link::Identity);
+const LAG_WEIGHTS: Declaration = Declaration::lag_weights(&[State, Axis::Output, Lag]);
+const CONTROL_WEIGHTS: Declaration = Declaration::control_weights(&[State, Axis::Output, Control]);
+const COVARIANCES: Declaration = Declaration::new(
+    "covariances",
+    "variance",
+    &[State, Axis::Output, Axis::Output],
+    Domain::Covariance,
+);
+const DOFS: Declaration =
+    Declaration::new("dofs", "degrees of freedom", &[State], Domain::Positive([0.5, 1e5]))
+        .with_plain(5.0);
+
+pub const GAUSSIAN: Kind = Kind {
+    name: "gaussian",
+    parameters: &[BIASES, LAG_WEIGHTS, CONTROL_WEIGHTS, COVARIANCES],
+    build,
+};
+pub const STUDENT_T: Kind = Kind {
+    name: "student_t",
+    parameters: &[
+        BIASES,
+        LAG_WEIGHTS,
+        CONTROL_WEIGHTS,
+        Declaration { label: "squared scale", ..COVARIANCES },
+        DOFS,
+    ],
+    build,
+};
+
+struct Gaussian {
+    coefficients: Coefficients,
+    covariances: Covariances,
     /// Student's t has them.
-    pub dofs: Option<PositiveParameters>,
-    pub prior: Option<Arc<Prior>>,
+    dofs: Option<Parameter>,
+    prior: Option<Arc<Wishart>>,
+}
+
+fn build(definition: &Definition) -> Result<Arc<dyn Emissions>> {
+    let (coefficients, covariances) =
+        (Coefficients::new(definition), Covariances::new(&definition["covariances"]));
+    let prior =
+        if let Prior::Wishart(prior) = &definition.prior { Some(prior.clone()) } else { None };
+    if prior.as_ref().is_some_and(|prior| prior.locations.dim() != coefficients.shape) {
+        return Err(Error::Invalid(format!("prior.loc must have shape {:?}", coefficients.shape)));
+    }
+    if !covariances.half_log_dets.iter().all(|log| log.is_finite()) {
+        return Err(Error::overflow());
+    }
+    Ok(Arc::new(Gaussian {
+        coefficients,
+        covariances,
+        dofs: definition.get("dofs").cloned(),
+        prior,
+    }))
 }
 
 impl Gaussian {
@@ -50,19 +98,14 @@ impl Gaussian {
         let num_x = self.coefficients.num_terms() - 1;
         Moments::new(num_x, self.num_outputs(), self.covariances.is_coupled())
     }
-
-    /// Each state's posterior weight, and the derivatives for `dofs`.
-    fn split_totals<'a>(&self, sums: &'a Sums) -> (&'a [f64], &'a [f64]) {
-        sums.totals.split_at(self.coefficients.num_states())
-    }
 }
 
-impl Emissions for Gaussian {
-    fn coefficients(&self) -> &Coefficients {
-        &self.coefficients
+impl Density for Gaussian {
+    fn design(&self) -> &Design {
+        &self.coefficients.design
     }
 
-    fn support(&self) -> Support {
+    fn support(&self, _column: usize) -> Support {
         Support::Real
     }
 
@@ -71,13 +114,13 @@ impl Emissions for Gaussian {
         self.num_outputs() * (self.coefficients.num_terms() + whitening + 2) + 4
     }
 
-    fn log_densities(&self, frame: &Frame, steps: Range<usize>, usable: &[u8], out: &mut [Lanes]) {
+    fn log_densities(&self, frame: &Frame, steps: Range<usize>, scored: &[u8], out: &mut [Lanes]) {
         let design = &self.coefficients.design;
         let offsets = design.offsets(frame, steps.start);
         let (x, y) =
             Columns { values: &frame.values, offsets: &offsets }.split_at(design.num_regressors());
         let mut distances = Distances::new(&self.coefficients, &self.covariances);
-        distances.find_gaps(frame, steps.start, usable);
+        distances.find_gaps(frame, steps.start, scored);
         for (state, out) in out.chunks_mut(STRIDE).enumerate().take(self.coefficients.num_states())
         {
             let out = &mut out[..steps.len().next_multiple_of(STEP_TILE)];
@@ -103,7 +146,9 @@ impl Emissions for Gaussian {
             }
         }
     }
+}
 
+impl Estimation for Gaussian {
     fn sums_len(&self) -> usize {
         let (num_states, size, num_terms) = self.coefficients.shape;
         num_states
@@ -113,56 +158,32 @@ impl Emissions for Gaussian {
 
     fn zero(&self) -> Sums {
         let (num_states, size, num_terms) = self.coefficients.shape;
-        let num_totals = num_states * if self.dofs.is_some() { 3 } else { 1 };
-        Sums::new(vec![self.no_moments(); num_states], num_totals, num_terms - 1 + size)
+        Sums {
+            moments: vec![self.no_moments(); num_states],
+            ranges: vec![Sums::NO_RANGE; num_terms - 1 + size],
+            derivatives: vec![[0.0; 2]; if self.dofs.is_some() { num_states } else { 0 }],
+            ..Sums::of_counts(num_states)
+        }
     }
 
-    fn collect(&self, frame: &Frame, posterior: Rows, usable: &[u8], sums: &mut Sums) {
-        self.collect_moments(frame, posterior, usable, sums);
+    fn collect(&self, frame: &Frame, posterior: Rows, scored: &[u8], sums: &mut Sums) {
+        self.collect_moments(frame, posterior, scored, sums);
     }
 
     fn finish(&self, sums: &mut Sums) {
         self.subtract_fit(sums);
     }
 
-    fn maximize(&self, sums: &Sums, scales: &OutputScales) -> Result<Part> {
-        Ok(Arc::new(self.update(sums, scales)?))
+    fn maximize(&self, sums: &Sums, scales: &OutputScales, next: &mut Definition) -> Result<()> {
+        self.update(sums, scales, next)
     }
 
-    fn takes_newton_steps(&self) -> bool {
-        self.dofs.is_some()
+    fn gradient(&self, sums: &Sums, out: &mut Definition) -> Result<()> {
+        self.write_gradient(sums, out)
     }
 
-    fn parameters(&self) -> Vec<Parameter> {
-        let covariances = &self.covariances;
-        let mut parameters = vec![
-            self.coefficients.parameter(),
-            Parameter::new("covariances", &covariances.values, !covariances.is_coupled()),
-            Parameter::new("factors", &covariances.factors, false),
-        ];
-        parameters.extend(self.dofs.iter().map(|dofs| Parameter::new("dofs", &dofs.values, true)));
-        parameters
-    }
-
-    fn with_parameters(&self, values: &mut Values) -> Option<Part> {
-        let coefficients = self.coefficients.with_values(values.next()?);
-        let covariances = self.covariances.with_values(values.next()?)?;
-        // The factors follow from the covariances.
-        values.next()?;
-        let dofs = self.dofs.as_ref().and_then(|dofs| Some(dofs.with_values(values.next()?)));
-        Some(Arc::new(Self { coefficients, covariances, dofs, prior: self.prior.clone() }))
-    }
-
-    fn gradient(&self, sums: &Sums) -> Vec<Vec<f64>> {
-        let mut gradient = self.gaussian_gradient(sums).to_vec();
-        gradient.push(vec![0.0; self.covariances.factors.len()]);
-        gradient.extend(self.dofs.iter().map(|dofs| dofs.gradient(self.split_totals(sums).1)));
-        gradient
-    }
-
-    fn log_prior(&self) -> f64 {
-        let wishart = |prior: &Arc<Prior>| prior.log_density(&self.coefficients, &self.covariances);
-        self.coefficients.log_prior() + self.prior.as_ref().map_or(0.0, wishart)
+    fn own_log_prior(&self) -> f64 {
+        self.prior.as_ref().map_or(0.0, |prior| self.prior_log_density(prior))
     }
 
     fn floor_margin(
@@ -177,34 +198,43 @@ impl Emissions for Gaussian {
         };
         self.covariances.floor_margin(state, &columns.map(floor).collect::<Vec<_>>())
     }
+}
 
-    fn sample(&self, state: usize, eta: &[f64], generator: &mut Generator, out: &mut [f64]) {
+impl Prediction for Gaussian {
+    fn sample(&self, state: usize, inputs: &Inputs, generator: &mut Generator, row: &mut [f64]) {
         let scale = self.dof(state).map_or(1.0, |dof| student::sample_scale(dof, generator));
-        self.covariances.draw(
-            state,
-            eta,
-            || scale * generator.sample::<f64, _>(StandardNormal),
-            out,
-        );
-    }
-
-    fn mean(&self, _state: usize, eta: &[f64], out: &mut [f64]) {
-        out.copy_from_slice(eta);
-    }
-
-    fn covariance(&self, state: usize, _eta: &[f64], mut out: ArrayViewMut2<f64>) {
-        let inflation = self.dof(state).map_or(1.0, |dof| dof / (dof - 2.0).max(0.0));
-        for ((i, j), out) in out.indexed_iter_mut() {
-            let entry = self.covariances.entry(state, i, j);
-            *out = if entry == 0.0 { 0.0 } else { inflation * entry };
+        let out = &mut row[self.design().outputs.clone()];
+        self.covariances.draw(state, || scale * generator.sample::<f64, _>(StandardNormal), out);
+        for (output, out) in out.iter_mut().enumerate() {
+            *out += self.coefficients.predict_one(state, output, inputs);
         }
     }
 
-    fn tails(&self, state: usize, eta: &[f64], output: usize, value: f64) -> [f64; 2] {
-        let z = (value - eta[output]) / self.covariances.entry(state, output, output).sqrt();
-        let beyond = self
-            .dof(state)
-            .map_or_else(|| 0.5 * erfc(z.abs() * FRAC_1_SQRT_2), |dof| student::tail(dof, z));
-        if z < 0.0 { [beyond, 1.0 - beyond] } else { [1.0 - beyond, beyond] }
+    fn mean(&self, state: usize, inputs: &Inputs, column: usize) -> f64 {
+        self.coefficients.predict_one(state, column - self.design().outputs.start, inputs)
+    }
+
+    fn covariance(&self, state: usize, _inputs: &Inputs, columns: [usize; 2]) -> f64 {
+        let [i, j] = columns.map(|column| column - self.design().outputs.start);
+        let inflation = self.dof(state).map_or(1.0, |dof| dof / (dof - 2.0).max(0.0));
+        let entry = self.covariances.entry(state, i, j);
+        if entry == 0.0 { 0.0 } else { inflation * entry }
+    }
+
+    fn write_lag_weights(&self, state: usize, out: &mut Array2<f64>) {
+        let (design, (width, len)) = (self.design(), out.dim());
+        for (column, weights) in design.outputs.clone().zip(self.coefficients.matrix(state).rows())
+        {
+            for index in 0..design.num_lagged() {
+                out[[column, design.lag_position(index, len, width)]] = weights[1 + index];
+            }
+        }
+    }
+
+    fn tails(&self, state: usize, inputs: &Inputs, column: usize, value: f64) -> [f64; 2] {
+        let output = column - self.design().outputs.start;
+        let z = (value - self.mean(state, inputs, column))
+            / self.covariances.entry(state, output, output).sqrt();
+        self.dof(state).map_or_else(|| normal_tails(z), |dof| student_tails(dof, z))
     }
 }

@@ -1,36 +1,25 @@
 //! Student's t, as a Gaussian whose precision is drawn afresh for each row.
 
-use std::f64::consts::PI;
-
 use rand::RngExt;
 use rand_distr::ChiSquared;
-use statrs::function::beta::beta_reg;
 
 use super::distances::Distances;
+use crate::emissions::rising::{ln_rising, rising_derivatives};
 use crate::random::Generator;
 use crate::simd::math::ln_1p;
-use crate::simd::special::{digamma_trigamma, ln_gamma};
+use crate::simd::special::HALF_LN_TAU;
 use crate::simd::*;
-
-/// Fitting keeps the degrees of freedom within these.
-pub const DOF_RANGE: [f64; 2] = [0.5, 1e5];
 
 #[inline(always)]
 fn log_normalizer<S: Simd>(dof: f64, count: Vector<S>) -> Vector<S> {
-    ln_gamma((count + dof) * 0.5)
-        - ln_gamma(splat(count.simd, dof * 0.5))
-        - count * (0.5 * (dof * PI).ln())
+    ln_rising(dof * 0.5, count * 0.5) - count * HALF_LN_TAU
 }
 
 /// The first two derivatives of `log_normalizer` by `dof`.
 #[inline(always)]
 fn normalizer_derivatives<S: Simd>(dof: f64, count: Vector<S>) -> (Vector<S>, Vector<S>) {
-    let (upper, lower) =
-        (digamma_trigamma((count + dof) * 0.5), digamma_trigamma(splat(count.simd, dof * 0.5)));
-    (
-        (upper.0 - lower.0 - count / dof) * 0.5,
-        (upper.1 - lower.1) * 0.25 + count * (0.5 / (dof * dof)),
-    )
+    let (first, second) = rising_derivatives(dof * 0.5, count * 0.5);
+    ((first - count / dof) * 0.5, second * 0.25 + count * (0.5 / (dof * dof)))
 }
 
 /// Turns squared distances into log densities.
@@ -86,9 +75,4 @@ pub fn reweigh(
 
 pub fn sample_scale(dof: f64, generator: &mut Generator) -> f64 {
     (dof / generator.sample(ChiSquared::new(dof).expect("positive dofs"))).sqrt()
-}
-
-/// The probability of a standard value beyond `|z|`, on one side.
-pub fn tail(dof: f64, z: f64) -> f64 {
-    0.5 * beta_reg(0.5 * dof, 0.5, dof / (dof + z * z))
 }

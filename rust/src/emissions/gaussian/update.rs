@@ -3,23 +3,27 @@
 use ndarray::Array2;
 
 use super::Gaussian;
-use super::student::DOF_RANGE;
 use crate::data::OutputScales;
 use crate::error::{Error, Result};
 use crate::linalg::{add_to, dot};
+use crate::parameters::Definition;
 use crate::regression::{Root, Sums};
 
 impl Gaussian {
     /// Coefficients given the old covariances, then covariances given the new coefficients.
-    pub(super) fn update(&self, sums: &Sums, scales: &OutputScales) -> Result<Self> {
-        let (weights, dof_derivatives) = self.split_totals(sums);
-        let mut counts = weights.to_vec();
+    pub(super) fn update(
+        &self,
+        sums: &Sums,
+        scales: &OutputScales,
+        next: &mut Definition,
+    ) -> Result<()> {
+        let mut counts = sums.counts.clone();
         let mut roots: Vec<Root> = sums.moments.iter().map(|moments| moments.root()).collect();
         if let Some(prior) = &self.prior {
             roots
                 .iter_mut()
                 .enumerate()
-                .for_each(|(state, root)| prior.extend(&self.coefficients, state, root));
+                .for_each(|(state, root)| self.add_prior(prior, state, root));
             add_to(&mut counts, &prior.counts);
         }
         let change = self.best_change(&roots);
@@ -31,15 +35,12 @@ impl Gaussian {
             .collect();
         let floors: Vec<f64> =
             self.coefficients.design.outputs.clone().map(|column| scales.floor(column)).collect();
-        let covariances = self.covariances.estimate(scatters, &counts, &floors);
-        Ok(Self {
-            covariances: covariances
-                .filter(|_| change.iter().all(|x| x.is_finite()))
-                .ok_or_else(Error::overflow)?,
-            coefficients: self.coefficients.moved_by(&change),
-            dofs: self.dofs.as_ref().map(|dofs| dofs.improve(dof_derivatives, DOF_RANGE)),
-            prior: self.prior.clone(),
-        })
+        next["covariances"] =
+            self.covariances.estimate(scatters, &counts, &floors).ok_or_else(Error::overflow)?;
+        if self.dofs.is_some() {
+            next["dofs"].step_in_logs(&sums.derivatives).ok_or_else(Error::overflow)?;
+        }
+        self.coefficients.add_to(&change, next)
     }
 
     fn best_change(&self, roots: &[Root]) -> Vec<f64> {
@@ -53,7 +54,7 @@ impl Gaussian {
         let mut entries = vec![0.0; size * num_terms];
         if unconstrained || !self.covariances.is_coupled() {
             // Outputs with the same free regressors are separate problems, however they correlate.
-            return coefficients.solve(1, |block, add| {
+            return coefficients.solve(1, &[], |block, add| {
                 let scale = self.covariances.inverse_deviations[block];
                 for row in roots[block / size].each_row() {
                     entries
@@ -64,7 +65,7 @@ impl Gaussian {
                 }
             });
         }
-        coefficients.solve(size, |state, add| {
+        coefficients.solve(size, &[], |state, add| {
             for mix in self.covariances.whitener(state).rows() {
                 for row in roots[state].each_row() {
                     for (index, entry) in entries.iter_mut().enumerate() {
@@ -95,13 +96,10 @@ impl Gaussian {
         scatter
     }
 
-    /// For the coefficients and for the covariances.
-    pub(super) fn gaussian_gradient(&self, sums: &Sums) -> [Vec<f64>; 2] {
+    pub(super) fn write_gradient(&self, sums: &Sums, out: &mut Definition) -> Result<()> {
         let (size, num_terms) = (self.num_outputs(), self.coefficients.num_terms());
         let (mut for_coefficients, mut for_covariances) = (Vec::new(), Vec::new());
-        for (state, (moments, &count)) in
-            sums.moments.iter().zip(self.split_totals(sums).0).enumerate()
-        {
+        for (state, (moments, &count)) in sums.moments.iter().zip(&sums.counts).enumerate() {
             let whitener = self.covariances.whitener(state);
             let precision = whitener.t().dot(&whitener);
             let scores =
@@ -116,12 +114,15 @@ impl Gaussian {
                     - count * self.covariances.entry(state, i, j)
             });
             let gradient = precision.dot(&excess).dot(&precision) * 0.5;
-            match self.covariances.len() {
-                1 => for_covariances.push(gradient.diag().sum()),
-                len if len == size => for_covariances.extend(gradient.diag()),
-                _ => for_covariances.extend(&gradient),
+            match self.covariances.is_coupled() {
+                true => for_covariances.extend(&gradient),
+                false => for_covariances.extend(gradient.diag()),
             }
         }
-        [for_coefficients, for_covariances]
+        out["covariances"].values = for_covariances;
+        if let Some(dofs) = &self.dofs {
+            out["dofs"].values = dofs.gradient_of_logs(&sums.derivatives);
+        }
+        self.coefficients.add_to(&for_coefficients, out)
     }
 }

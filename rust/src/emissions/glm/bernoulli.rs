@@ -4,18 +4,20 @@ use rand::RngExt;
 
 use super::*;
 
+pub const BERNOULLI: Kind = kind::<Bernoulli>("bernoulli", &[biases(Link::Logit), CONTROL_WEIGHTS]);
+
 pub struct Bernoulli;
 
 impl Family for Bernoulli {
     const SUPPORT: Support = Support::Category(2);
 
     #[inline(always)]
-    fn log_kernel<S: Simd>(y: Vector<S>, eta: Vector<S>, _shape: Vector<S>) -> Vector<S> {
+    fn log_kernel<S: Simd>(y: Vector<S>, eta: Vector<S>, _shape: f64) -> Vector<S> {
         y.simd_gt(0.0).select(eta, -eta).min(0.0) - math::ln_1p(math::exp(-eta.abs()))
     }
 
     #[inline(always)]
-    fn derivatives<S: Simd>(y: Vector<S>, eta: Vector<S>, _shape: Vector<S>) -> Derivatives<S> {
+    fn derivatives<S: Simd>(y: Vector<S>, eta: Vector<S>, _shape: f64) -> Derivatives<S> {
         let odds = math::exp(-eta.abs());
         let likely = splat(y.simd, 1.0) / (odds + 1.0);
         let unlikely = odds * likely;

@@ -1,15 +1,25 @@
 //! Positive values with mean `exp(eta)` and variance `mean^2 / shape`.
 
 use rand::RngExt;
-use statrs::function::gamma::{gamma_lr, gamma_ur};
 
 use super::*;
+use crate::emissions::rising::{STIRLING_FROM, stirling_error};
+use crate::emissions::tails::gamma_tails;
+
+const SHAPES: Declaration = Declaration::per_output("shapes", "shape", [1e-4, 1e8]);
+pub const GAMMA: Kind = kind::<Gamma>("gamma", &[biases(Link::Log), CONTROL_WEIGHTS, SHAPES]);
 
 pub struct Gamma;
 
+/// `1 + x - exp(x)`, which a large shape multiplies, so it must keep its digits near zero.
+#[inline(always)]
+fn misfit<S: Simd>(x: Vector<S>) -> Vector<S> {
+    let series = x.mul_add(1.0 / 120.0, 1.0 / 24.0).mul_add(x, 1.0 / 6.0).mul_add(x, 0.5);
+    x.abs().simd_lt(1e-3).select(-(x * x * series), x + 1.0 - math::exp(x))
+}
+
 impl Family for Gamma {
     const SUPPORT: Support = Support::Positive;
-    const SHAPE: Option<(&'static str, [f64; 2])> = Some(("shapes", [1e-4, 1e8]));
 
     #[inline(always)]
     fn log_base<S: Simd>(y: Vector<S>) -> Vector<S> {
@@ -17,27 +27,29 @@ impl Family for Gamma {
     }
 
     #[inline(always)]
-    fn log_kernel<S: Simd>(y: Vector<S>, eta: Vector<S>, shape: Vector<S>) -> Vector<S> {
-        let log_ratio = math::ln(y) - eta;
-        shape * (log_ratio - math::exp(log_ratio))
-            + (shape * math::ln(shape) - special::ln_gamma(shape))
+    fn log_kernel<S: Simd>(y: Vector<S>, eta: Vector<S>, shape: f64) -> Vector<S> {
+        let (large, shape) = (shape >= STIRLING_FROM, splat(y.simd, shape));
+        let constant = if large {
+            math::ln(shape) * 0.5
+                - special::HALF_LN_TAU
+                - stirling_error(splat(y.simd, 1.0) / shape)
+        } else {
+            shape * (math::ln(shape) - 1.0) - special::ln_gamma(shape)
+        };
+        shape.mul_add(misfit(math::ln(y) - eta), constant)
     }
 
     #[inline(always)]
-    fn derivatives<S: Simd>(y: Vector<S>, eta: Vector<S>, shape: Vector<S>) -> Derivatives<S> {
+    fn derivatives<S: Simd>(y: Vector<S>, eta: Vector<S>, shape: f64) -> Derivatives<S> {
         let ratio = y * math::exp(-eta);
-        (shape * (ratio - 1.0), shape * ratio)
+        ((ratio - 1.0) * shape, ratio * shape)
     }
 
     #[inline(always)]
-    fn shape_derivatives<S: Simd>(
-        y: Vector<S>,
-        eta: Vector<S>,
-        shape: Vector<S>,
-    ) -> Derivatives<S> {
+    fn shape_derivatives<S: Simd>(y: Vector<S>, eta: Vector<S>, shape: f64) -> Derivatives<S> {
+        let shape = splat(y.simd, shape);
         let (digamma, trigamma) = special::digamma_trigamma(shape);
-        let misfit = math::ln(y) - eta - y * math::exp(-eta) + 1.0;
-        let slope = shape * (misfit + (math::ln(shape) - digamma));
+        let slope = shape * (misfit(math::ln(y) - eta) + (math::ln(shape) - digamma));
         (slope, shape * (shape * trigamma - 1.0) - slope)
     }
 
@@ -56,7 +68,6 @@ impl Family for Gamma {
     }
 
     fn tails(y: f64, mean: f64, shape: f64) -> [f64; 2] {
-        let standard = (y * shape / mean).clamp(1e-300, 1e300);
-        [gamma_lr(shape, standard), gamma_ur(shape, standard)]
+        gamma_tails(shape, y * shape / mean)
     }
 }

@@ -1,28 +1,28 @@
 //! Families in which each output has one linear predictor. A family states its density and
 //! derivatives; `part` does the rest.
 
-mod bernoulli;
-mod gamma;
-mod negative_binomial;
+pub mod bernoulli;
+pub mod gamma;
+pub mod negative_binomial;
 mod part;
-mod poisson;
+pub mod poisson;
 
-use super::Part;
+use super::Kind;
 use crate::data::Support;
+use crate::parameters::{Axis, Declaration, Link};
 use crate::random::Generator;
-use crate::regression::{Coefficients, PositiveParameters};
 use crate::simd::*;
 
-/// The part for a family's name. `shapes` is empty for a family that has none.
-pub fn glm(family: &str, coefficients: Coefficients, shapes: PositiveParameters) -> Option<Part> {
-    let build = match family {
-        "bernoulli" => part::build::<bernoulli::Bernoulli>,
-        "gamma" => part::build::<gamma::Gamma>,
-        "negative_binomial" => part::build::<negative_binomial::NegativeBinomial>,
-        "poisson" => part::build::<poisson::Poisson>,
-        _ => return None,
-    };
-    Some(build(coefficients, shapes))
+const CONTROL_WEIGHTS: Declaration =
+    Declaration::control_weights(&[Axis::State, Axis::Output, Axis::Control]);
+
+const fn biases(link: Link) -> Declaration {
+    Declaration::biases(&[Axis::State, Axis::Output], link)
+}
+
+/// A positive parameter among `parameters` is the family's shape.
+const fn kind<F: Family>(name: &'static str, parameters: &'static [Declaration]) -> Kind {
+    Kind { name, parameters, build: part::build::<F> }
 }
 
 /// A first derivative of the log density, and minus the second.
@@ -31,8 +31,6 @@ type Derivatives<S> = (Vector<S>, Vector<S>);
 /// Methods on vectors must be `#[inline(always)]`.
 trait Family: Send + Sync + 'static {
     const SUPPORT: Support;
-    /// The name of a second, positive parameter, and the range that fitting keeps it in.
-    const SHAPE: Option<(&'static str, [f64; 2])> = None;
 
     /// The part of the log density that is the same in every state.
     #[inline(always)]
@@ -41,18 +39,14 @@ trait Family: Send + Sync + 'static {
     }
 
     /// The rest of it.
-    fn log_kernel<S: Simd>(y: Vector<S>, eta: Vector<S>, shape: Vector<S>) -> Vector<S>;
+    fn log_kernel<S: Simd>(y: Vector<S>, eta: Vector<S>, shape: f64) -> Vector<S>;
 
     /// By `eta`. The third derivative may not be larger than the second.
-    fn derivatives<S: Simd>(y: Vector<S>, eta: Vector<S>, shape: Vector<S>) -> Derivatives<S>;
+    fn derivatives<S: Simd>(y: Vector<S>, eta: Vector<S>, shape: f64) -> Derivatives<S>;
 
     /// By the log of the shape.
     #[inline(always)]
-    fn shape_derivatives<S: Simd>(
-        y: Vector<S>,
-        _eta: Vector<S>,
-        _shape: Vector<S>,
-    ) -> Derivatives<S> {
+    fn shape_derivatives<S: Simd>(y: Vector<S>, _eta: Vector<S>, _shape: f64) -> Derivatives<S> {
         (splat(y.simd, 0.0), splat(y.simd, 0.0))
     }
 

@@ -1,29 +1,42 @@
-//! Densities, statistics and the damped Newton M-step of any `Family`.
+//! Densities, statistics and the M-step of any `Family`.
 
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::ArrayViewMut2;
+use fearless_simd::Fallback;
 
 use super::Family;
-use crate::data::{Frame, OutputScales, Source, Support};
-use crate::emissions::{Emissions, Part};
+use super::bernoulli::Bernoulli;
+use crate::data::{Design, Frame, Inputs, OutputScales, Source, Support};
+use crate::emissions::{Density, Emissions, Estimation, Prediction};
 use crate::error::{Error, Result};
+use crate::linalg::add_to;
+use crate::parameters::{Definition, Domain, NO_WEIGHT, Parameter, Slot};
 use crate::random::Generator;
 use crate::regression::*;
 use crate::simd::*;
 
-/// A cell is one output in one state. The totals are each cell's shape derivatives, and then each
-/// cell's weight and weighted sum of outputs.
+/// A cell is one output in one state. Each has its weight in `Sums::counts`, and its weighted sum
+/// of outputs in `Sums::totals`.
 struct Glm<F> {
     coefficients: Coefficients,
-    shapes: PositiveParameters,
+    shapes: Option<Parameter>,
     family: PhantomData<F>,
 }
 
-pub(super) fn build<F: Family>(coefficients: Coefficients, shapes: PositiveParameters) -> Part {
-    Arc::new(Glm::<F> { coefficients, shapes, family: PhantomData })
+pub(super) fn build<F: Family>(definition: &Definition) -> Result<Arc<dyn Emissions>> {
+    let shapes =
+        definition.parameters.iter().find(|own| matches!(own.domain(), Domain::Positive(_)));
+    let coefficients = Coefficients::new(definition);
+    Ok(Arc::new(Glm::<F> { coefficients, shapes: shapes.cloned(), family: PhantomData }))
+}
+
+/// The slope and curvature by `eta` at one row of weight 1.
+fn derivatives_at<F: Family>(y: f64, eta: f64, shape: f64) -> [f64; 2] {
+    let (slope, curvature) =
+        F::derivatives(splat(Fallback::new(), y), splat(Fallback::new(), eta), shape);
+    [slope.to_array()[0], curvature.to_array()[0]]
 }
 
 impl<F: Family> Glm<F> {
@@ -32,11 +45,14 @@ impl<F: Family> Glm<F> {
     }
 
     fn shape(&self, state: usize, output: usize) -> f64 {
-        self.shapes
-            .values
-            .get(state * self.coefficients.num_rows() + output)
-            .copied()
-            .unwrap_or(0.0)
+        let cell = state * self.coefficients.num_rows() + output;
+        self.shapes.as_ref().map_or(0.0, |shapes| shapes.values[cell])
+    }
+
+    /// The mean and the shape of one column of `obs` at one step.
+    fn at(&self, state: usize, inputs: &Inputs, column: usize) -> (f64, f64) {
+        let output = column - self.design().outputs.start;
+        (F::mean(self.coefficients.predict_one(state, output, inputs)), self.shape(state, output))
     }
 
     /// The missing lanes of one output from `step` on, where other outputs may be observed.
@@ -50,23 +66,24 @@ impl<F: Family> Glm<F> {
         self.coefficients.num_rows() > 1 && frame.has_gaps[Source::Obs as usize]
     }
 
-    fn collect_chunk(&self, frame: &Frame, chunk: Chunk, sums: &mut Sums) {
+    /// `far` has the far lanes of each of the chunk's steps, or nothing.
+    fn collect_chunk(&self, frame: &Frame, chunk: Chunk, far: &[u8], sums: &mut Sums) {
         let (size, len) = (self.coefficients.num_rows(), chunk.weights.len());
         let mut buffer = scratch::<Lanes>((size + 1) * STRIDE);
         let (curvatures, etas) = buffer.split_at_mut(STRIDE);
         self.coefficients.predict(chunk.state, chunk.x, len, Output::Values, etas);
-        for (output, etas) in etas.chunks_mut(STRIDE).enumerate() {
+        for (output, slopes) in etas.chunks_mut(STRIDE).enumerate() {
             let (cell, missing) =
                 (chunk.state * size + output, self.missing(frame, chunk.step, output));
+            let (outputs, shape) = (chunk.y.get(output, len), self.shape(chunk.state, output));
             let totals = vectorized!(|s| {
-                let shape = splat(s, self.shape(chunk.state, output));
                 let mut totals = [splat(s, 0.0); 4];
-                for (t, y) in chunk.y.get(output, len).iter().enumerate() {
-                    let (y, eta, weight) = (y.load(s), etas[t].load(s), chunk.weights[t].load(s));
+                for (t, y) in outputs.iter().enumerate() {
+                    let (y, eta, weight) = (y.load(s), slopes[t].load(s), chunk.weights[t].load(s));
                     // Rows without weight may hold anything, and must not add NaN.
                     let counts = weight.simd_gt(0.0) & mask(s, !missing[t]);
                     let (slope, curvature) = F::derivatives(y, eta, shape);
-                    etas[t].store(only(counts, weight * slope));
+                    slopes[t].store(only(counts, weight * slope));
                     curvatures[t].store(only(counts, weight * curvature));
                     let (slope, curvature) = F::shape_derivatives(y, eta, shape);
                     for (total, term) in totals.iter_mut().zip([slope, curvature, splat(s, 1.0), y])
@@ -81,28 +98,80 @@ impl<F: Family> Glm<F> {
                     totals[3].reduce_sum(),
                 ]
             });
-            sums.moments[cell].add_newton(chunk.x, &mut etas[..len], &mut curvatures[..len]);
-            crate::linalg::add_to(&mut sums.totals[2 * cell..], &totals[..2]);
-            crate::linalg::add_to(&mut sums.totals[2 * (self.num_cells() + cell)..], &totals[2..]);
+            for (t, &lanes) in far.iter().enumerate().take(len) {
+                for lane in
+                    lanes_of(lanes & !missing[t]).filter(|&lane| chunk.weights[t].0[lane] > 0.0)
+                {
+                    (slopes[t].0[lane], curvatures[t].0[lane]) = (0.0, 0.0);
+                    let targets = vec![outputs[t].0[lane], chunk.weights[t].0[lane]];
+                    sums.far_rows.push(FarRow::new(cell, chunk.x, [t, lane], targets));
+                }
+            }
+            sums.moments[cell].add_newton(chunk.x, &mut slopes[..len], &mut curvatures[..len]);
+            add_to(&mut sums.derivatives[cell], &totals[..2]);
+            sums.counts[cell] += totals[2];
+            sums.totals[cell] += totals[3];
         }
+    }
+
+    /// The change that gives each cell its average, if that is the whole M-step of the biases.
+    fn change_to_averages(&self, sums: &Sums) -> Option<Vec<f64>> {
+        let coefficients = &self.coefficients;
+        let of_cell = |cell: usize| {
+            let moves =
+                coefficients.ties.slots[cell] == Slot::Own && sums.counts[cell] >= NO_WEIGHT;
+            if moves {
+                F::link(sums.totals[cell] / sums.counts[cell]) - coefficients.flat()[cell]
+            } else {
+                0.0
+            }
+        };
+        let suffices = coefficients.num_terms() == 1
+            && coefficients.ties.num_shared == 0
+            && coefficients.pseudo_count == 0.0;
+        suffices.then(|| (0..self.num_cells()).map(of_cell).collect())
     }
 }
 
-impl<F: Family> Emissions for Glm<F> {
+impl<F: Family> Concave for Glm<F> {
     fn coefficients(&self) -> &Coefficients {
         &self.coefficients
     }
 
-    fn support(&self) -> Support {
+    fn block_rows(&self) -> usize {
+        1
+    }
+
+    fn contrasts(&self) -> Vec<Contrast> {
+        vec![Contrast { plus: 0, minus: None }]
+    }
+
+    fn derivatives(&self, cell: usize, eta: &[f64], targets: &[f64]) -> Vec<[f64; 2]> {
+        let (y, weight) = (targets[0], targets[1]);
+        vec![derivatives_at::<F>(y, eta[0], self.shape(0, cell)).map(|x| weight * x)]
+    }
+
+    fn prior_derivatives(&self, eta: &[f64]) -> Vec<[f64; 2]> {
+        let [zero, one] = [0.0, 1.0].map(|y| derivatives_at::<Bernoulli>(y, eta[0], 0.0));
+        vec![[zero[0] + one[0], zero[1] + one[1]]]
+    }
+}
+
+impl<F: Family> Density for Glm<F> {
+    fn design(&self) -> &Design {
+        &self.coefficients.design
+    }
+
+    fn support(&self, _column: usize) -> Support {
         F::SUPPORT
     }
 
     fn cost(&self) -> usize {
         self.coefficients.num_rows()
-            * (self.coefficients.num_terms() + if F::SHAPE.is_some() { 100 } else { 40 })
+            * (self.coefficients.num_terms() + if self.shapes.is_some() { 100 } else { 40 })
     }
 
-    fn log_densities(&self, frame: &Frame, steps: Range<usize>, _usable: &[u8], out: &mut [Lanes]) {
+    fn log_densities(&self, frame: &Frame, steps: Range<usize>, _scored: &[u8], out: &mut [Lanes]) {
         let ((num_states, size, num_terms), len) = (self.coefficients.shape, steps.len());
         let offsets = self.coefficients.design.offsets(frame, steps.start);
         let (x, y) = Columns { values: &frame.values, offsets: &offsets }.split_at(num_terms - 1);
@@ -120,10 +189,8 @@ impl<F: Family> Emissions for Glm<F> {
             out[..len].copy_from_slice(&base);
             vectorized!(|s| {
                 for (output, etas) in etas.chunks(STRIDE).enumerate() {
-                    let (shape, missing) = (
-                        splat(s, self.shape(state, output)),
-                        self.missing(frame, Some(steps.start), output),
-                    );
+                    let (shape, missing) =
+                        (self.shape(state, output), self.missing(frame, Some(steps.start), output));
                     for (((sum, y), eta), &missing) in
                         out.iter_mut().zip(y.get(output, len)).zip(etas).zip(missing)
                     {
@@ -138,76 +205,48 @@ impl<F: Family> Emissions for Glm<F> {
             });
         }
     }
+}
+
+impl<F: Family> Estimation for Glm<F> {
+    fn sums_len(&self) -> usize {
+        self.num_cells() * (self.coefficients.num_terms() + 4).pow(2)
+    }
 
     fn zero(&self) -> Sums {
-        let num_x = self.coefficients.num_terms() - 1;
-        Sums::new(
-            vec![Moments::new(num_x, 1, false); self.num_cells()],
-            4 * self.num_cells(),
-            num_x,
-        )
-    }
-
-    fn collect(&self, frame: &Frame, posterior: Rows, usable: &[u8], sums: &mut Sums) {
-        let (design, (_, size, num_terms)) = (&self.coefficients.design, self.coefficients.shape);
-        let cost =
-            if self.may_be_partial(frame) { 0 } else { self.cost() + size * num_terms * num_terms };
-        sums.cover(design, frame, usable);
-        for_each_chunk(design, frame, posterior, usable, [cost, CHUNK], &mut |chunk| {
-            self.collect_chunk(frame, chunk, sums)
-        });
-    }
-
-    fn maximize(&self, sums: &Sums, _scales: &OutputScales) -> Result<Part> {
-        let (coefficients, num_terms) = (&self.coefficients, self.coefficients.num_terms());
-        let (shape_derivatives, averages) = sums.totals.split_at(2 * self.num_cells());
-        let change = if num_terms == 1 && coefficients.ties.num_shared == 0 {
-            let to_average = |cell: usize| {
-                let (weight, sum) = (averages[2 * cell], averages[2 * cell + 1]);
-                let moves = coefficients.ties.slots[cell] == Slot::Own && weight >= NO_EVIDENCE;
-                if moves { F::link(sum / weight) - coefficients.flat()[cell] } else { 0.0 }
-            };
-            (0..self.num_cells()).map(to_average).collect()
-        } else {
-            let mut change = coefficients.solve(1, |cell, add| {
-                sums.moments[cell]
-                    .root()
-                    .each_row()
-                    .for_each(|row| add(&row[..num_terms], row[num_terms]));
-            });
-            coefficients.damp(&mut change, 1, &sums.ranges);
-            change
-        };
-        let shapes = F::SHAPE.map_or_else(PositiveParameters::default, |(_, range)| {
-            self.shapes.improve(shape_derivatives, range)
-        });
-        if !change.iter().chain(&shapes.values).all(|x| x.is_finite()) {
-            return Err(Error::overflow());
+        let cells = self.num_cells();
+        Sums {
+            counts: vec![0.0; cells],
+            totals: vec![0.0; cells],
+            derivatives: vec![[0.0; 2]; cells],
+            ..Sums::of_regressions(cells, self.coefficients.num_terms() - 1)
         }
-        Ok(build::<F>(coefficients.moved_by(&change), shapes))
     }
 
-    fn parameters(&self) -> Vec<Parameter> {
-        let shapes = F::SHAPE.map(|(name, _)| Parameter::new(name, &self.shapes.values, true));
-        [self.coefficients.parameter()].into_iter().chain(shapes).collect()
+    fn collect(&self, frame: &Frame, posterior: Rows, scored: &[u8], sums: &mut Sums) {
+        let (design, (_, size, num_terms)) = (self.design(), self.coefficients.shape);
+        let far = far_lanes(design, frame, scored, sums);
+        // Gathered rows would lose the places that these masks go by.
+        let needs_places = far.is_some() || self.may_be_partial(frame);
+        let cost = if needs_places { 0 } else { self.cost() + size * num_terms * num_terms };
+        for_each_chunk(design, frame, posterior, scored, [cost, CHUNK], &mut |chunk| {
+            let far = far.as_ref().zip(chunk.step).map_or(&[][..], |(far, step)| &far[step..]);
+            self.collect_chunk(frame, chunk, far, sums)
+        });
     }
 
-    fn with_parameters(&self, values: &mut Values) -> Option<Part> {
-        let coefficients = self.coefficients.with_values(values.next()?);
-        let shapes = if F::SHAPE.is_some() { values.next()? } else { Vec::new() };
-        Some(build::<F>(coefficients, self.shapes.with_values(shapes)))
+    fn maximize(&self, sums: &Sums, _scales: &OutputScales, next: &mut Definition) -> Result<()> {
+        if let Some(shapes) = &self.shapes {
+            next[shapes.name()].step_in_logs(&sums.derivatives).ok_or_else(Error::overflow)?;
+        }
+        let change = self.change_to_averages(sums).unwrap_or_else(|| self.best_change(sums));
+        self.coefficients.add_to(&change, next)
     }
 
-    fn gradient(&self, sums: &Sums) -> Vec<Vec<f64>> {
-        let terms = 0..self.coefficients.num_terms();
-        let scores = sums
-            .moments
-            .iter()
-            .flat_map(|moments| terms.clone().map(|term| moments.score(0, term)));
-        [scores.collect()]
-            .into_iter()
-            .chain(F::SHAPE.map(|_| self.shapes.gradient(&sums.totals)))
-            .collect()
+    fn gradient(&self, sums: &Sums, out: &mut Definition) -> Result<()> {
+        if let Some(shapes) = &self.shapes {
+            out[shapes.name()].values = shapes.gradient_of_logs(&sums.derivatives);
+        }
+        self.coefficients.add_to(&self.coefficient_gradient(sums), out)
     }
 
     fn floor_margin(
@@ -217,28 +256,32 @@ impl<F: Family> Emissions for Glm<F> {
         _skip_constant_columns: bool,
     ) -> Option<f64> {
         // Only a continuous density can grow without bound.
-        let (_, [_, highest]) = F::SHAPE.filter(|_| !F::SUPPORT.is_discrete())?;
-        (0..self.coefficients.num_rows())
-            .map(|output| highest / self.shape(state, output))
-            .reduce(f64::min)
+        self.shapes.as_ref().filter(|_| !F::SUPPORT.is_discrete())?.upper_margin(state)
     }
+}
 
-    fn sample(&self, state: usize, eta: &[f64], generator: &mut Generator, out: &mut [f64]) {
-        for (output, out) in out.iter_mut().enumerate() {
-            *out = F::sample(F::mean(eta[output]), self.shape(state, output), generator);
+impl<F: Family> Prediction for Glm<F> {
+    fn sample(&self, state: usize, inputs: &Inputs, generator: &mut Generator, row: &mut [f64]) {
+        for column in self.design().outputs.clone() {
+            let (mean, shape) = self.at(state, inputs, column);
+            row[column] = F::sample(mean, shape, generator);
         }
     }
 
-    fn mean(&self, _state: usize, eta: &[f64], out: &mut [f64]) {
-        out.iter_mut().zip(eta).for_each(|(out, &eta)| *out = F::mean(eta));
+    fn mean(&self, state: usize, inputs: &Inputs, column: usize) -> f64 {
+        self.at(state, inputs, column).0
     }
 
-    fn covariance(&self, state: usize, eta: &[f64], mut out: ArrayViewMut2<f64>) {
-        (0..eta.len())
-            .for_each(|d| out[[d, d]] = F::variance(F::mean(eta[d]), self.shape(state, d)));
+    fn covariance(&self, state: usize, inputs: &Inputs, [column, other]: [usize; 2]) -> f64 {
+        if column != other {
+            return 0.0;
+        }
+        let (mean, shape) = self.at(state, inputs, column);
+        F::variance(mean, shape)
     }
 
-    fn tails(&self, state: usize, eta: &[f64], output: usize, value: f64) -> [f64; 2] {
-        F::tails(value, F::mean(eta[output]), self.shape(state, output))
+    fn tails(&self, state: usize, inputs: &Inputs, column: usize, value: f64) -> [f64; 2] {
+        let (mean, shape) = self.at(state, inputs, column);
+        F::tails(value, mean, shape)
     }
 }

@@ -1,9 +1,11 @@
 //! Counts with mean and variance `exp(eta)`.
 
 use rand::RngExt;
-use statrs::function::gamma::{gamma_lr, gamma_ur};
 
 use super::*;
+use crate::emissions::tails::gamma_tails;
+
+pub const POISSON: Kind = kind::<Poisson>("poisson", &[biases(Link::Rate), CONTROL_WEIGHTS]);
 
 pub struct Poisson;
 
@@ -16,12 +18,12 @@ impl Family for Poisson {
     }
 
     #[inline(always)]
-    fn log_kernel<S: Simd>(y: Vector<S>, eta: Vector<S>, _shape: Vector<S>) -> Vector<S> {
+    fn log_kernel<S: Simd>(y: Vector<S>, eta: Vector<S>, _shape: f64) -> Vector<S> {
         times_log(y, eta) - math::exp(eta)
     }
 
     #[inline(always)]
-    fn derivatives<S: Simd>(y: Vector<S>, eta: Vector<S>, _shape: Vector<S>) -> Derivatives<S> {
+    fn derivatives<S: Simd>(y: Vector<S>, eta: Vector<S>, _shape: f64) -> Derivatives<S> {
         let mean = math::exp(eta);
         (y - mean, mean)
     }
@@ -32,11 +34,10 @@ impl Family for Poisson {
 
     fn sample(mean: f64, _shape: f64, generator: &mut Generator) -> f64 {
         // The sampler refuses a mean of zero, and one so large that the noise is lost in rounding.
-        rand_distr::Poisson::new(mean).map_or(mean.round(), |law| generator.sample(law))
+        rand_distr::Poisson::new(mean).map_or(mean.round(), |counts| generator.sample(counts))
     }
 
     fn tails(y: f64, mean: f64, _shape: f64) -> [f64; 2] {
-        let mean = mean.clamp(1e-300, 1e300);
-        [if y > 0.0 { gamma_ur(y, mean) } else { 0.0 }, gamma_lr(y + 1.0, mean)]
+        [if y > 0.0 { gamma_tails(y, mean)[1] } else { 0.0 }, gamma_tails(y + 1.0, mean)[0]]
     }
 }

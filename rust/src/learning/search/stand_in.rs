@@ -2,22 +2,17 @@
 //!
 //! It is fitted to labels and gives labels back, so it serves every kind of model.
 
-use std::sync::Arc;
-
-use ndarray::{Array2, Array3, s};
+use ndarray::{Array2, s};
 use rand::RngExt;
 
 use super::conjugate::{Prior, Regression, Scatter};
 use super::features::Features;
 use crate::data::{Data, Source};
-use crate::emissions::{Covariances, Gaussian, Structure};
 use crate::error::{Error, Result};
-use crate::inference::{Matrix, Pattern};
-use crate::model::Model;
+use crate::model::{Model, define};
 use crate::parallel;
+use crate::parameters::{self, Argument, Definition};
 use crate::random::Generator;
-use crate::regression::{Coefficients, Design, Ties};
-use crate::transitions::{Simplex, Start, StateChain, Transitions};
 
 /// With fewer values than this, threads cost more than they save.
 const WORTH_THREADS: usize = 20_000;
@@ -71,14 +66,13 @@ impl Partition {
         if controls.ncols() > 0 {
             data = data.with(Source::Controls, controls.into());
         }
-        let model =
-            Model::new(self.chain(labelled)?, vec![Arc::new(emissions(features, regressions)?)]);
+        let model = self.model(labelled, emissions(features, regressions)?)?;
         let mut labels = vec![0; features.num_rows()];
         let totals = model.paths(&data, Some(generator.random()), &mut labels, None)?;
         Ok((labels, totals.log_likelihood))
     }
 
-    fn chain(&self, features: &Features) -> Result<StateChain> {
+    fn model(&self, features: &Features, emissions: Definition) -> Result<Model> {
         let count = self.num_states();
         let mut counts = transition_counts(features, &self.labels, count);
         counts += 1.0 / count as f64;
@@ -88,14 +82,7 @@ impl Partition {
         }
         let mut values = counts.into_raw_vec_and_offset().0;
         let init = values.split_off(count * count);
-        let fixed = |pattern: &Arc<Pattern>, len| {
-            Arc::new(Simplex::new(pattern.clone(), vec![true; len], &[]))
-        };
-        let pattern = Arc::new(Pattern::full(count));
-        let rule = fixed(&pattern, count * count);
-        let transitions = Transitions::Constant(Arc::new(Matrix::new(pattern, values)), rule);
-        let start = Start::Free(fixed(&Arc::new(Pattern::one_row(count)), count));
-        StateChain::new(start, init, transitions)
+        Model::with_constant_chain(init, values, emissions)
     }
 }
 
@@ -112,20 +99,29 @@ pub fn transition_counts(features: &Features, labels: &[i64], count: usize) -> A
     counts
 }
 
-fn emissions(features: &Features, regressions: &[Regression]) -> Result<Gaussian> {
-    let (size, num_terms) = (features.num_outputs(), features.num_terms);
-    let free = |len| Arc::new(Ties::free(len));
-    let design = Design { outputs: 0..size, num_lags: 0, controls: (0..num_terms - 1).collect() };
-    let mut values = Array3::zeros((regressions.len(), size, num_terms));
-    for (mut own, regression) in values.outer_iter_mut().zip(regressions) {
-        own.assign(&regression.coefficients());
+fn emissions(features: &Features, regressions: &[Regression]) -> Result<Definition> {
+    let (count, size, num_controls) =
+        (regressions.len(), features.num_outputs(), features.num_terms - 1);
+    let (mut biases, mut weights, mut covariances) = (Vec::new(), Vec::new(), Vec::new());
+    for regression in regressions {
+        let coefficients = regression.coefficients();
+        biases.extend(coefficients.column(0));
+        weights.extend(coefficients.slice(s![.., 1..]));
+        covariances.extend(&regression.covariance);
     }
-    let ties = free(values.len());
-    let coefficients = Coefficients::new(Arc::new(design), values, ties, 0.0);
-    let structure = if features.noise.is_coupled { Structure::Full } else { Structure::Diagonal };
-    let values: Vec<f64> = regressions.iter().flat_map(|own| &own.covariance).copied().collect();
-    let ties = free(values.len());
-    let covariances =
-        Covariances::new(structure, size, values, Vec::new(), ties).ok_or_else(Error::overflow)?;
-    Ok(Gaussian { coefficients, covariances, dofs: None, prior: None })
+    let full = [count, size, size];
+    let mut arguments = vec![
+        Argument::new("biases", &full[..2], biases),
+        Argument::new(
+            "covariances",
+            &full[..2 + usize::from(features.noise.is_coupled)],
+            covariances,
+        ),
+    ];
+    if num_controls > 0 {
+        arguments.push(Argument::new("control_weights", &[count, size, num_controls], weights));
+    }
+    let part =
+        define("gaussian", arguments, parameters::Prior::Flat).map_err(|_| Error::overflow())?;
+    part.placed("emissions", 0..size, (0..num_controls).collect(), Vec::new())
 }

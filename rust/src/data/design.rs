@@ -1,16 +1,27 @@
-//! Which columns a regression reads. Lags are windows onto `obs`, never a copy.
+//! Which columns a part reads, and so which rows it scores. Lags are windows onto `obs`, never a copy.
 
 use std::ops::Range;
 
-use crate::data::{Frame, Source};
+use super::{Frame, Source};
 use crate::simd::{Scratch, scratch};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct Design {
-    /// The columns of `obs` that it explains and takes lags of.
+    /// The columns of `obs` that it explains, or takes lags of.
     pub outputs: Range<usize>,
     pub num_lags: usize,
     pub controls: Vec<usize>,
+}
+
+/// What one step's distributions depend on, besides the state.
+#[derive(Clone, Copy, Default)]
+pub struct Inputs<'a> {
+    /// Whole rows of `width` outputs, ending with the latest.
+    pub lags: &'a [f64],
+    pub width: usize,
+    pub controls: &'a [f64],
+    /// The step's row of `Source::Transitions`.
+    pub transitions: &'a [f64],
 }
 
 impl Design {
@@ -36,8 +47,11 @@ impl Design {
         offsets
     }
 
-    /// The lanes of each step that have every regressor and at least one output.
-    pub fn usable(&self, frame: &Frame, steps: Range<usize>, out: &mut [u8]) {
+    /// The lanes of each step that are scored: those with every regressor and some output.
+    ///
+    /// This is the one rule, for built-in emissions and Python ones alike. Outputs that are not
+    /// numbers are left out of the design, and are never missing.
+    pub fn scored(&self, frame: &Frame, steps: Range<usize>, out: &mut [u8]) {
         out.copy_from_slice(&frame.live[steps.clone()]);
         if !frame.has_gaps.contains(&true) && steps.start >= frame.complete_from {
             return;
@@ -45,7 +59,7 @@ impl Design {
         let offsets = self.offsets(frame, steps.start);
         let (regressors, outputs) = offsets.split_at(self.num_regressors());
         let mut absent = scratch::<u8>(out.len());
-        absent.fill(u8::MAX);
+        absent.fill(if outputs.is_empty() { 0 } else { u8::MAX });
         for &offset in outputs {
             absent.iter_mut().zip(&frame.missing[offset..]).for_each(|(all, one)| *all &= one);
         }
@@ -58,26 +72,25 @@ impl Design {
         }
     }
 
-    /// The regressors of one step. `window` ends with the latest full row of `width` outputs.
+    /// Where regressor `index < num_lagged()` lies among `len` values of lags, in rows of `width`.
+    pub fn lag_position(&self, index: usize, len: usize, width: usize) -> usize {
+        let (lag, output) = (index / self.outputs.len(), index % self.outputs.len());
+        len - (self.num_lags - lag) * width + self.outputs.start + output
+    }
+
+    /// The sum of each regressor of one step times its weight.
     #[inline(always)]
-    pub fn regressors<'a>(
-        &self,
-        window: &[f64],
-        width: usize,
-        controls: &[f64],
-        out: &'a mut [f64],
-    ) -> &'a [f64] {
-        let mut count = 0;
+    pub fn weigh(&self, weights: &[f64], inputs: &Inputs) -> f64 {
+        let (mut sum, mut rest) = (0.0, weights);
         for back in (1..self.num_lags + 1).rev() {
-            for &lag in &window[window.len() - back * width..][self.outputs.clone()] {
-                out[count] = if lag.is_nan() { 0.0 } else { lag };
-                count += 1;
-            }
+            let lags =
+                &inputs.lags[inputs.lags.len() - back * inputs.width..][self.outputs.clone()];
+            sum += crate::linalg::dot(rest, lags);
+            rest = &rest[lags.len()..];
         }
-        for &column in &self.controls {
-            out[count] = controls[column];
-            count += 1;
+        for (weight, &column) in rest.iter().zip(&self.controls) {
+            sum += weight * inputs.controls[column];
         }
-        &out[..count]
+        sum
     }
 }

@@ -4,65 +4,18 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .. import _checks
 from .._checks import Array
-from .._data.sequences import Sequences, missing_rows
+from .._data.sequences import Sequences
 from .._errors import HookResultError
+from .blocks import Block
 
 # A hook that shares its noise shows it on copies of one row: they agree, but differ between calls.
 NOISE_ROWS, NOISE_TRIES = 64, 12
-
-
-class Block(NamedTuple):
-    """What hooks get for some rows. Any of it may be None."""
-
-    obs: Any
-    controls: Any
-    history: Any
-
-    def take(self, rows: Any) -> Block:
-        return Block(*(None if array is None else array[rows] for array in self))
-
-    def lags(self, num_lags: int) -> dict[str, Any]:
-        """The keyword that a hook with that many lags gets."""
-        return {"history": self.history[..., -num_lags:, :]} if num_lags else {}
-
-
-def controls_of(sequences: Sequences) -> Any:
-    return None if sequences.controls is None else sequences.controls.joined()
-
-
-def whole_block(sequences: Sequences, num_lags: int) -> Block:
-    assert sequences.obs is not None
-    history = sequences.lags(num_lags, np.arange(sequences.num_rows)) if num_lags else None
-    return Block(sequences.obs.joined(), controls_of(sequences), history)
-
-
-def usable_rows(sequences: Sequences, num_lags: int, *, needs_obs: bool) -> tuple[Block, Any]:
-    """The rows that have every lag and control, and an index of them."""
-    block = whole_block(sequences, num_lags)
-    lacking = missing_rows(block.obs, np.all) & needs_obs
-    for regressors in block[1:]:
-        if regressors is not None:
-            lacking |= missing_rows(regressors)
-    rows = np.flatnonzero(~lacking) if lacking.any() else slice(None)
-    block = block.take(rows)
-    for array in block:
-        if array is not None:
-            array.flags.writeable = False
-    return block, rows
-
-
-def evidence(sequences: Sequences, num_lags: int) -> tuple[Block, Any]:
-    """The rows that carry evidence, and an index of them."""
-    if sequences.scored_rows is None or sequences.scored_rows[0] != num_lags:
-        sequences.scored_rows = num_lags, usable_rows(sequences, num_lags, needs_obs=True)
-    found: tuple[Block, Any] = sequences.scored_rows[1]
-    return found
 
 
 def takes(method: Callable[..., Any], argument: str | None = None) -> bool:
@@ -76,21 +29,23 @@ def call(method: Callable[..., Any], controls: Any, **lags: Any) -> Any:
     return method(controls, **lags) if takes(method) else method()
 
 
-def is_discrete(law: Any) -> bool:
+def is_discrete(distribution: Any) -> bool:
     """SciPy's newer distributions all have both methods, so their class has to tell."""
-    return hasattr(law, "logpmf") and (
-        not hasattr(law, "logpdf") or any("Discrete" in kind.__name__ for kind in type(law).__mro__)
+    return hasattr(distribution, "logpmf") and (
+        not hasattr(distribution, "logpdf")
+        or any("Discrete" in kind.__name__ for kind in type(distribution).__mro__)
     )
 
 
-def log_density(law: Any, obs: Any) -> Any:
-    if not is_discrete(law) and not hasattr(law, "logpdf"):
+def log_density(distribution: Any, obs: Any) -> Any:
+    if not is_discrete(distribution) and not hasattr(distribution, "logpdf"):
         raise TypeError(
-            f"obs_distributions must return objects with logpdf or logpmf, got {type(law).__name__}"
+            "obs_distributions must return objects with logpdf or logpmf, "
+            f"got {type(distribution).__name__}"
         )
-    if type(law).__name__ == "dirichlet_frozen":
-        obs = np.transpose(obs)  # unlike SciPy's other laws, it takes a point in each column
-    return law.logpmf(obs) if is_discrete(law) else law.logpdf(obs)
+    if type(distribution).__name__ == "dirichlet_frozen":
+        obs = np.transpose(obs)  # unlike SciPy's others, it takes a point in each column
+    return distribution.logpmf(obs) if is_discrete(distribution) else distribution.logpdf(obs)
 
 
 def _numbers(result: Any, name: str) -> Array:
@@ -157,7 +112,7 @@ def checked_densities(name: str, densities: Array, rows: Any, sequences: Sequenc
     return densities
 
 
-def laws(
+def probabilities(
     name: str,
     hook: Callable[[Any], Any],
     controls: Any,
@@ -193,7 +148,7 @@ def laws(
     return results
 
 
-def checked_laws(name: str, results: Array, *shapes: tuple[int | str, ...]) -> Array:
+def checked_probabilities(name: str, results: Array, *shapes: tuple[int | str, ...]) -> Array:
     _checks.require_shape(results, f"the result of {name}", *shapes)
     try:
         return _checks.probabilities(results, f"{name}()", *shapes)
@@ -230,13 +185,13 @@ def draws(
             require_own_noise(name, hook, block)
         return result
     result = np.array([hook(block.take(row)) for row in range(count)])
-    # Some of SciPy's multivariate laws give a single draw as (1, D).
+    # Some of SciPy's multivariate distributions give a single draw as (1, D).
     return result[:, 0] if result.ndim == 3 and result.shape[1] == 1 else result
 
 
 def draw_from(
     name: str,
-    law_of: Callable[[Block], Any],
+    distribution_of: Callable[[Block], Any],
     block: Block,
     count: int,
     rng: np.random.Generator,
@@ -246,19 +201,25 @@ def draw_from(
     """`count` rows from SciPy distributions, or from any with `sample(rng=...)`."""
 
     def draw(block: Block) -> Any:
-        law = law_of(block)
-        return law.rvs(random_state=rng) if hasattr(law, "rvs") else law.sample(rng=rng)
+        distribution = distribution_of(block)
+        return (
+            distribution.rvs(random_state=rng)
+            if hasattr(distribution, "rvs")
+            else distribution.sample(rng=rng)
+        )
 
     if vectorized and count > 1:
-        law = law_of(block)
-        if hasattr(law, "rvs"):
-            # One draw shows whether the law is one row's or already a block's.
+        distribution = distribution_of(block)
+        if hasattr(distribution, "rvs"):
+            # One draw shows whether the distribution is one row's or already a block's.
             one = np.shape(draw(block.take(slice(1))))
-            whole = np.asarray(law.rvs(random_state=rng))
+            whole = np.asarray(distribution.rvs(random_state=rng))
             return (
-                whole if whole.shape != one else np.asarray(law.rvs(size=count, random_state=rng))
+                whole
+                if whole.shape != one
+                else np.asarray(distribution.rvs(size=count, random_state=rng))
             )
         vectorized = np.shape(draw(block.take(slice(1)))) != np.shape(draw(block))
         if not vectorized:
-            return np.array([law.sample(rng=rng) for _ in range(count)])
+            return np.array([distribution.sample(rng=rng) for _ in range(count)])
     return draws(name, draw, block, count, vectorized=vectorized)

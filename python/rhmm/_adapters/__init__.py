@@ -1,0 +1,1 @@
+"""Parts that are written in Python, behind the interface of the built-in ones."""

@@ -1,0 +1,91 @@
+//! What a family does: score rows, learn from them, and predict one.
+
+use std::ops::Range;
+
+use ndarray::Array2;
+
+use crate::data::{Design, Frame, Inputs, OutputScales, Support};
+use crate::error::Result;
+use crate::parameters::Definition;
+use crate::random::Generator;
+use crate::regression::Sums;
+use crate::simd::*;
+
+pub trait Emissions: Density + Estimation + Prediction + Send + Sync {}
+
+impl<T: Density + Estimation + Prediction + Send + Sync> Emissions for T {}
+
+/// Scoring, for all lanes of a run of steps. A column is one of `obs`.
+pub trait Density {
+    fn design(&self) -> &Design;
+    fn support(&self, column: usize) -> Support;
+    /// Roughly the cycles for one state and one step of all lanes.
+    fn cost(&self) -> usize;
+    /// Fills a column of `out` for each state. Lanes that are not `scored` may hold anything.
+    fn log_densities(&self, frame: &Frame, steps: Range<usize>, scored: &[u8], out: &mut [Lanes]);
+
+    /// The lanes of each step that have a density.
+    fn scored(&self, frame: &Frame, steps: Range<usize>, out: &mut [u8]) {
+        self.design().scored(frame, steps, out);
+    }
+
+    /// See `Chain::relative_densities`.
+    fn relative_densities(
+        &self,
+        _frame: &Frame,
+        _steps: Range<usize>,
+        _out: &mut [Lanes],
+        _shifts: &mut [Lanes],
+    ) -> bool {
+        false
+    }
+}
+
+/// The E-step's sums, and what follows from them.
+pub trait Estimation {
+    /// Roughly the number of values in `zero`.
+    fn sums_len(&self) -> usize;
+    fn zero(&self) -> Sums;
+    fn collect(&self, frame: &Frame, posterior: Rows, scored: &[u8], sums: &mut Sums);
+    /// Raises the expected log-likelihood plus the log prior. `next` holds the present values.
+    fn maximize(&self, sums: &Sums, scales: &OutputScales, next: &mut Definition) -> Result<()>;
+    /// Of the log-likelihood; for probabilities, their expected counts. `out` holds zeros.
+    fn gradient(&self, sums: &Sums, out: &mut Definition) -> Result<()>;
+
+    /// Follows the last `collect`, before the sums are merged or read.
+    fn finish(&self, _sums: &mut Sums) {}
+
+    /// What `Definition::log_prior` leaves to the part.
+    fn own_log_prior(&self) -> f64 {
+        0.0
+    }
+
+    /// A state's least variance over the least allowed, if it has a variance of its own to shrink.
+    fn floor_margin(
+        &self,
+        _state: usize,
+        _scales: &OutputScales,
+        _skip_constant_columns: bool,
+    ) -> Option<f64> {
+        None
+    }
+}
+
+/// The distribution of one row in one state.
+pub trait Prediction {
+    /// Fills its own columns of `row`.
+    fn sample(&self, state: usize, inputs: &Inputs, generator: &mut Generator, row: &mut [f64]);
+    /// NaN if a regressor is. For an angle, the mean direction.
+    fn mean(&self, state: usize, inputs: &Inputs, column: usize) -> f64;
+    /// For an angle, minus twice the log of the mean resultant length, as for a wrapped normal.
+    fn covariance(&self, state: usize, inputs: &Inputs, columns: [usize; 2]) -> f64;
+    /// The probabilities of the values below `value`, which lies in the support, and of those above.
+    fn tails(&self, state: usize, inputs: &Inputs, column: usize, value: f64) -> [f64; 2];
+
+    /// The derivatives of its means by `inputs.lags`, with a row for each column of `obs`.
+    fn write_lag_weights(&self, _state: usize, _out: &mut Array2<f64>) {}
+
+    fn is_angle(&self, _column: usize) -> bool {
+        false
+    }
+}

@@ -1,0 +1,29 @@
+//! Parameters as plain data. A kind of part declares its own once, and checking, tying, permuting,
+//! counting, bounding and extrapolating them are written here for all kinds.
+
+mod covariance;
+mod declaration;
+mod definition;
+mod extrapolation;
+mod floor;
+mod parameter;
+mod placement;
+mod positive;
+mod prior;
+mod reading;
+mod simplex;
+mod ties;
+mod typical;
+
+pub use declaration::{Axis, Declaration, Domain, Kind, Link};
+pub use definition::Definition;
+pub use parameter::{Fold, Layout, Parameter, wrapped};
+pub use prior::{Prior, Wishart};
+pub use reading::{Argument, Given, probabilities};
+pub use simplex::weighted_log_sum;
+pub use ties::{Slot, Ties};
+
+/// A state or a row of probabilities with less posterior weight than this keeps its parameters.
+pub const NO_WEIGHT: f64 = 1e-80;
+/// Keeps what the data never showed from turning into a structural zero.
+pub const LEAST_PROBABILITY: f64 = 1e-300;
