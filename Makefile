@@ -7,22 +7,19 @@ BENCHES ?= race cliffs
 export VIRTUAL_ENV := $(CURDIR)/.venv
 unexport CONDA_PREFIX
 BIN := .venv/bin
-# Builds the extension, and installs the package in place with the extras that follow.
-DEVELOP := $(BIN)/maturin develop --release --quiet --extras
+EXTENSION := python/rhmm/_core.abi3.so
+SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find rust/src -name '*.rs')
 
 .PHONY: test demo lint bench docs wheel
 
-test: $(BIN)/maturin
-	$(DEVELOP) test
+test: .venv/extra-test
 	cargo test --release
 	$(BIN)/python -m pytest
 
-demo: $(BIN)/maturin
-	$(DEVELOP) demo
+demo: .venv/extra-demo
 	$(BIN)/python examples/demo.py
 
-lint: $(BIN)/maturin
-	$(DEVELOP) test,dev
+lint: .venv/extra-test .venv/extra-dev
 	cargo fmt --check
 	PYO3_PYTHON="$(VIRTUAL_ENV)/bin/python" cargo clippy --all-targets --all-features -- -D warnings
 	$(BIN)/ruff check .
@@ -30,13 +27,11 @@ lint: $(BIN)/maturin
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest rhmm._core --mypy-config-file pyproject.toml
 
-bench: $(BIN)/maturin
-	$(DEVELOP) test,bench
+bench: .venv/extra-test .venv/extra-bench
 	for name in $(BENCHES); do $(BIN)/python -m benches.$$name $(ARGS) || exit; done
 
-docs: $(BIN)/maturin
-	$(DEVELOP) docs
-	$(BIN)/mkdocs build --strict
+docs: .venv/extra-docs
+	$(BIN)/zensical build --strict
 
 # On Linux, Zig links against glibc 2.17, so that the wheel runs on systems older than this one.
 ifeq ($(shell uname -s),Linux)
@@ -52,3 +47,13 @@ wheel: $(BIN)/maturin
 $(BIN)/maturin:
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet "maturin>=1.9,<2"
+
+# Builds the extension, and installs the package in place.
+$(EXTENSION): $(SOURCES) $(BIN)/maturin
+	$(BIN)/maturin develop --release --quiet
+	touch $@
+
+# The package is installed by now, so pip fetches only what the extra lists.
+.venv/extra-%: pyproject.toml | $(EXTENSION)
+	$(BIN)/python -m pip install --quiet "rhmm[$*]"
+	touch $@

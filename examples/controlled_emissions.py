@@ -1,6 +1,6 @@
 """Emissions that read a control, written as a Python class and then with the built-in one.
 
-When the controls leave the chain alone, only the emission needs writing: rhmm fits the initial law
+When the controls leave the chain alone, only the emission needs writing: rhmm fits the first state
 and the transitions. The model is the second of the "Control dependency" tutorial of
 HiddenMarkovModels.jl.
 """

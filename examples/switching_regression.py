@@ -28,10 +28,10 @@ class SwitchingRegression(rhmm.AbstractHMM):
         return [stats.norm(controls @ beta, 1) for beta in self.coefficients]
 
     def m_step(self, obs, posterior, controls):
-        starts, moves = posterior.initial_counts, posterior.transition_counts
+        starts, counts = posterior.initial_counts, posterior.transition_counts
         return SwitchingRegression(
             starts / starts.sum(),
-            moves / moves.sum(axis=1, keepdims=True),
+            counts / counts.sum(axis=1, keepdims=True),
             [rhmm.weighted_least_squares(controls, obs, w) for w in posterior.smoothed_probs.T],
         )
 

@@ -27,7 +27,7 @@ def test_every_mark_for_missing_means_nan(mark):
     assert rhmm.log_likelihood(model, mark(obs)) == rhmm.log_likelihood(model, obs)
 
 
-def test_a_step_without_its_lags_or_controls_carries_no_evidence():
+def test_a_step_without_its_lags_or_controls_is_not_scored():
     model, obs, controls = zoo.one("lags_and_controls", 200)
     obs[50, 0], obs[100], controls[150, 1] = np.nan, np.nan, np.nan
     silent = [0, 1, 51, 52, 100, 101, 102, 150]

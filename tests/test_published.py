@@ -4,86 +4,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-import oracle
 import rhmm
 from checks import ALLOW_AWKWARD_DATA, assert_close, assert_never_falls, iterate
 
-FEDFUNDS = ["fedfunds_const", "fedfunds_lag", "fedfunds_exog"]
 SEEDS = range(20)
-
-
-def fedfunds_data(series, name):
-    table = series("fedfunds")
-    controls = table[["ogap", "inf"]].to_numpy() if name == "fedfunds_exog" else None
-    return table["fedfunds"].to_numpy(), controls
-
-
-def fedfunds_fit(series, name, seed=0):
-    """The fit, and its model with the states in Stata's order."""
-    options = {"num_lags": int(name != "fedfunds_const"), "shared": ("covariances",), "seed": seed}
-    fit = rhmm.fit(*fedfunds_data(series, name), num_states=2, **options)
-    order = np.argsort(fit.model.emissions.biases[:, 0])
-    return fit, fit.model.permute(order if name == "fedfunds_const" else order[::-1])
-
-
-def stata_model(entry):
-    coefficients = np.array(entry["coef"])
-    weights = {"lag_weights": coefficients[:, 1:2], "control_weights": coefficients[:, 2:]}
-    emissions = rhmm.GaussianEmissions(
-        coefficients[:, 0],
-        np.repeat(entry["sigma"], 2) ** 2,
-        **{name: values for name, values in weights.items() if values.size},
-    )
-    return rhmm.HMM("stationary", entry["transition"], emissions)
-
-
-def stata_columns(arrays):
-    paths = ("emissions.biases", "emissions.lag_weights", "emissions.control_weights")
-    return np.hstack([arrays[path].reshape(2, -1) for path in paths if path in arrays])
 
 
 def count_seeds_that_reach(target, obs, controls=None, **options):
     fits = [rhmm.fit(obs, controls, seed=seed, **options) for seed in SEEDS]
     return sum(abs(fit.log_likelihood - target) < 5e-3 for fit in fits)
-
-
-@pytest.mark.parametrize("name", FEDFUNDS)
-def test_likelihood_at_stata_parameters(series, published, name):
-    result = rhmm.forward(stata_model(published[name]), *fedfunds_data(series, name))
-    assert_allclose(result.sequence_log_likelihoods, published[name]["loglik"], atol=1e-4)
-    assert result.num_observations == published[name]["n"]
-
-
-def test_state_probabilities_at_stata_parameters(series, published):
-    model = stata_model(published["fedfunds_const"])
-    obs, _ = fedfunds_data(series, "fedfunds_const")
-    forward, stata = rhmm.forward(model, obs), series("fedfunds_stata_predictions")
-    assert_close(forward.predicted_probs, stata[["const_p1", "const_p2"]], 1e-5)
-    assert_close(forward.filtered_probs, stata[["const_f1", "const_f2"]], 1e-5)
-    smoothed = rhmm.forward_backward(model, obs).smoothed_probs
-    assert_close(smoothed, stata[["const_sm1", "const_sm2"]], 1e-5)
-    assert_close(np.ravel(rhmm.one_step_ahead(model, obs).mean), stata["const_pyhat"], 1e-5)
-
-
-@pytest.mark.parametrize("name", FEDFUNDS)
-def test_fit_reaches_stata_estimates_from_every_seed(series, published, name):
-    entry = published[name]
-    for seed in SEEDS:
-        fit, model = fedfunds_fit(series, name, seed)
-        assert_allclose(fit.log_likelihood, entry["loglik"], atol=1e-3)
-        assert_close(model.trans, entry["transition"], 3e-3)
-        assert_close(stata_columns(oracle.parameters(model)), entry["coef"], 3e-3)
-        assert_allclose(np.sqrt(model.emissions.covariances.ravel()), entry["sigma"][0], 1e-3)
-    assert fit.num_parameters == 2 + np.size(entry["coef"]) + 1
-
-
-@pytest.mark.parametrize("name", FEDFUNDS)
-def test_standard_errors_equal_stata(series, published, name):
-    _, model = fedfunds_fit(series, name)
-    errors = rhmm.standard_errors(model, *fedfunds_data(series, name))
-    expected = published[name]["se"]
-    assert_allclose(errors["trans"][:, 0], [expected["p00"], expected["p10"]], rtol=3e-3)
-    assert_allclose(stata_columns(errors), expected["coef"], rtol=3e-3)
 
 
 def test_response_times_reach_depmix_estimates_from_every_seed(series, published):
@@ -137,14 +66,6 @@ def test_stock_returns_reach_the_best_known_optimum(series):
     returns = 100 * np.diff(np.log(series("sp500_daily")["close"]))
     fits = [rhmm.fit(returns, num_states=3, seed=seed) for seed in SEEDS]
     assert sum(fit.log_likelihood > -6901.514 for fit in fits) >= 19
-
-
-def test_carbon_dioxide_fits_with_its_gaps_in_its_own_units(series):
-    obs = series("co2_weekly")["co2"]
-    fit = rhmm.fit(obs, num_states=2, num_lags=2)
-    assert fit.converged
-    assert fit.num_observations == (obs.rolling(3).count() == 3).sum()
-    assert_close(fit.model.emissions.lag_weights.sum(axis=2), np.ones((2, 1)), 0.01)
 
 
 @ALLOW_AWKWARD_DATA

@@ -86,7 +86,7 @@ def test_frames_come_out_on_request_with_their_index():
     assert result.index.equals(frame.index)
 
 
-def test_the_score_counts_only_rows_with_evidence(fitted):
+def test_the_score_counts_only_scored_rows(fitted):
     padded = np.vstack([X, np.full((50, 1), np.nan)])
     assert fitted.score(padded) == pytest.approx(fitted.score(X))
     assert fitted.score(np.ma.array(np.nan_to_num(padded), mask=np.isnan(padded))) == pytest.approx(

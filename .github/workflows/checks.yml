@@ -17,10 +17,10 @@ jobs:
         include:
           - { python: "3.10", command: make test }
           - { python: "3.11", command: .ci/run && make docs }
-          - { python: "3.13", command: make test }
+          - { python: "3.14", command: make test }
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
       - uses: Swatinem/rust-cache@v2

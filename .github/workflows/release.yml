@@ -29,8 +29,8 @@ jobs:
           - { os: macos-15, target: aarch64-apple-darwin }
           - { os: windows-latest, target: x86_64-pc-windows-msvc }
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - uses: PyO3/maturin-action@v1
@@ -45,13 +45,13 @@ jobs:
           python -m pytest
       - name: Test on Alpine
         if: ${{ endsWith(matrix.target, 'musl') }}
-        # Some test dependencies have no musl wheels, hence the compilers.
+        # These files need only packages that have musl wheels.
         run: |
           docker run --rm --volume "$PWD:/src" --workdir /src python:3.12-alpine sh -ec '
-            apk add build-base linux-headers
-            python -m pip install "$(echo dist/*.whl)[test]"
-            python -m pytest'
-      - uses: actions/upload-artifact@v4
+            python -m pip install --only-binary :all: dist/*.whl hypothesis pandas pytest scipy
+            python -m pytest tests/test_enumeration.py tests/test_families.py \
+              tests/test_forecast.py tests/test_saving.py tests/test_vector_levels.py'
+      - uses: actions/upload-artifact@v6
         with:
           name: wheel-${{ matrix.target }}
           path: dist
@@ -59,13 +59,13 @@ jobs:
   sdist:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.10"
       - run: make wheel
       - run: scripts/check-install.sh
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: sdist
           path: dist/*.tar.gz

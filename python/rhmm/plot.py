@@ -113,7 +113,7 @@ def transitions(model: Any, controls: Any = None, *, ax: Axes | None = None) -> 
     if matrix.ndim == 3:
         matrix = matrix.mean(axis=0)
     ax = _axes(ax, (5, 4))
-    # The square root keeps the small moves of a sticky chain visible.
+    # The square root keeps the rare transitions of a sticky chain visible.
     norm = mpl.colors.PowerNorm(0.5, 0, 1)
     image = ax.imshow(np.ma.masked_where(matrix == 0, matrix), cmap="Blues", norm=norm)
     ax.figure.colorbar(image, ax=ax, label="probability", ticks=[0, 0.01, 0.1, 0.25, 0.5, 1])

@@ -112,7 +112,7 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):  # type: igno
         return np.ravel(self._apply(one_step_ahead, X).log_densities)
 
     def score(self, X: Any, y: object = None) -> float:
-        """The mean log-likelihood of the rows that carry evidence. It does not look ahead.
+        """The mean log-likelihood of the scored rows. It does not look ahead.
 
         A model with L lags does not score a sequence's first L rows. `rhmm.select` compares
         numbers of lags on exactly the same rows.

@@ -176,7 +176,7 @@ def select(
             total, num_observations, _ = source.map(score, fit.model)[0]
             if num_observations == fit.num_observations:
                 raise ValueError(
-                    f"validation = {validation} holds out no row that carries evidence; raise it"
+                    f"validation = {validation} holds out no row that can be scored; raise it"
                 )
             row["heldout"] = total - fit.log_likelihood
         rows.append(row)
