@@ -108,7 +108,7 @@ class Corpus:
         num_outputs = source.shape.num_outputs or 0
         self._is_coupled = 1 < num_outputs <= WIDEST_COUPLED
         if self._families:
-            is_full = any(own.factors is not None for own in emissions._part.parameters)
+            is_full = emissions._part.factors is not None
             self._is_coupled = is_full and num_outputs > 1
         num_terms = (
             1 + num_outputs * template._parts.emissions.num_lags + (source.shape.num_controls or 0)

@@ -65,9 +65,10 @@ def _scales(sequences: Sequences) -> list[float]:
 
 
 def _plain_states(model: AbstractHMM) -> list[int]:
+    if model._parts.is_native or overrides(type(model), "m_step"):
+        return []
     lists = [part for _, part in model._parts.walk() if isinstance(part, PerStateEmissions)]
-    states = {state for part in lists for state in part._plain_states()}
-    return [] if overrides(type(model), "m_step") else sorted(states)
+    return sorted({state for part in lists for state in part._plain_states()})
 
 
 def iterate(

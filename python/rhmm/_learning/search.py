@@ -52,9 +52,9 @@ def _allowed(model: AbstractHMM) -> Array | None:
     allowed = np.ones((model.num_states + 1, model.num_states), dtype=bool)
     for rows, part in ((allowed[:-1], model._trans), (allowed[-1], model._init)):
         if isinstance(part, Probabilities):
-            rows[...] = part._part.parameters[0].array() > 0
+            rows[...] = part._part.arrays().popitem()[1] > 0
         elif part._part.link == "softmax":
-            rows[...] = part._part.parameters[0].array() > -np.inf
+            rows[...] = part._part.arrays()["biases"] > -np.inf
     return None if allowed.all() else allowed
 
 

@@ -258,6 +258,8 @@ class HMM(Frozen, AbstractHMM):
         return self.m_step(obs, posterior, controls)
 
     def _with_schema(self, schema: Schema) -> Self:
+        if schema == self._schema == self._emissions._schema:
+            return self  # and so keeps its compiled cores
         new = super()._with_schema(schema)
         return new._replace(_emissions=self._emissions._with_schema(schema))
 

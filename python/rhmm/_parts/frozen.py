@@ -88,7 +88,10 @@ class Frozen:
         raise AttributeError(f"{type(self).__name__} is immutable; {name} cannot be deleted")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in self._derived}
+        state = vars(self).copy()
+        for name in self._derived:
+            state.pop(name, None)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._set(**state)

@@ -148,11 +148,11 @@ class Part(Frozen):
 
     def _shown(self, part: _core.Part, *, add: bool = False) -> dict[str, Any]:
         """The arrays of a part like its own. `add` sums the entries that one array entry ties."""
-        return {self._name(own.declaration.name): own.array(add=add) for own in part.parameters}
+        arrays = part.arrays(add=add)
+        return {self._name(name): own for name, own in arrays.items()} if self._aliases else arrays
 
     def _attributes(self, part: _core.Part) -> dict[str, Any]:
-        factors = [own.factors for own in part.parameters if own.declaration.domain == "covariance"]
-        return {**self._shown(part), "_factors": factors[0] if factors else None, "_part": part}
+        return {**self._shown(part), "_factors": part.factors, "_part": part}
 
     def _with_part(self, part: _core.Part) -> Self:
         return self._replace(**self._attributes(part))

@@ -61,9 +61,10 @@ class Probabilities(Part):
         return type(self.probs)(sparse.coo_matrix((values, np.divmod(places, shape[1])), shape))
 
     def _shown(self, part: _core.Part, *, add: bool = False) -> dict[str, Any]:
+        if not is_sparse(self.probs):
+            return {"probs": part.arrays().popitem()[1]}
         (own,) = part.parameters
-        is_dense = not is_sparse(self.probs)
-        return {"probs": own.array() if is_dense else self._sparse(own.values, own.places)}
+        return {"probs": self._sparse(own.values, own.places)}
 
     def _by_path(self, part: _core.Part, path: str, *, add: bool = False) -> dict[str, Any]:
         return {path: self._shown(part)["probs"]}

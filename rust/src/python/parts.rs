@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use ndarray::ArrayViewD;
 use numpy::{
     IntoPyArray, PyArray1, PyArrayDyn, PyReadonlyArray2, PyReadonlyArray3, PyReadonlyArrayDyn,
     PyUntypedArrayMethods, ToPyArray,
 };
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
 use super::arrays::flat;
 use crate::model;
@@ -104,20 +106,6 @@ impl Parameter {
     fn is_shared(&self) -> Vec<bool> {
         self.0.shared.clone()
     }
-
-    #[getter]
-    fn factors<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyArrayDyn<f64>>> {
-        let factors = ndarray::ArrayViewD::from_shape(&self.0.shape[..], &self.0.factors).ok();
-        factors.map(|factors| factors.to_pyarray(py))
-    }
-
-    #[pyo3(signature = (*, add=false))]
-    fn array<'py>(&self, py: Python<'py>, add: bool) -> PyResult<Bound<'py, PyArrayDyn<f64>>> {
-        Ok(self
-            .0
-            .show(&self.0.values, if add { Fold::Sum } else { Fold::Same }, 0.0)?
-            .into_pyarray(py))
-    }
 }
 
 #[pyclass(frozen, module = "rhmm._core")]
@@ -184,6 +172,23 @@ impl Part {
     #[getter]
     fn num_free(&self) -> usize {
         self.0.num_free()
+    }
+
+    /// The lower factors of its covariances, if they are full.
+    #[getter]
+    fn factors<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyArrayDyn<f64>>> {
+        let own = self.0.parameters.iter().find(|own| own.is_full_covariance())?;
+        Some(ArrayViewD::from_shape(&own.shape[..], &own.factors).ok()?.to_pyarray(py))
+    }
+
+    /// Each parameter by its name, in the user's shape. `add` sums the entries that are tied there.
+    #[pyo3(signature = (*, add=false))]
+    fn arrays<'py>(&self, py: Python<'py>, add: bool) -> PyResult<Bound<'py, PyDict>> {
+        let (arrays, fold) = (PyDict::new(py), if add { Fold::Sum } else { Fold::Same });
+        for own in &self.0.parameters {
+            arrays.set_item(own.name(), own.show(&own.values, fold, 0.0)?.into_pyarray(py))?;
+        }
+        Ok(arrays)
     }
 
     fn size(&self, axis: &str) -> usize {
