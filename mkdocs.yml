@@ -28,6 +28,7 @@ nav:
       - limits.md
       - benchmarks.md
       - architecture.md
+      - recursions.md
 
 validation:
   omitted_files: warn

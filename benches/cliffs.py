@@ -4,6 +4,7 @@ import compileall
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -35,9 +36,9 @@ def ratios(numerators, denominators):
 
 
 def band(states, width):
-    """A ring in which each state stays, or moves to one of the next `width - 1`."""
-    moves = sum(np.roll(np.eye(states), step, axis=1) for step in range(1, width))
-    return 0.9 * np.eye(states) + 0.1 * moves / (width - 1)
+    """A ring in which each state stays, or passes to one of the next `width - 1`."""
+    others = sum(np.roll(np.eye(states), step, axis=1) for step in range(1, width))
+    return 0.9 * np.eye(states) + 0.1 * others / (width - 1)
 
 
 def decayed_transitions():
@@ -50,12 +51,45 @@ def decayed_transitions():
 
 
 def left_to_right():
-    advance = USUAL.states / USUAL.length
-    trans = (1 - advance) * np.eye(USUAL.states) + advance * np.eye(USUAL.states, k=1)
-    trans[-1, -1] = 1
-    model = rhmm.HMM(np.eye(USUAL.states)[0], trans, USUAL.model.emissions)
-    obs = model.sample(USUAL.length, num_samples=USUAL.sequences, seed=0).obs
-    return ratios(quick_times(operations(model, obs)), quick_times(USUAL.calls))
+    return ratios(quick_times(replace(USUAL, chain="left-right").calls), quick_times(USUAL.calls))
+
+
+def missing_cells(workload, share, dead=()):
+    obs = np.where(
+        np.random.default_rng(0).random(workload.obs.shape) < share, np.nan, workload.obs
+    )
+    obs[..., list(dead)] = np.nan
+    return ratios(quick_times(operations(workload.model, obs)), quick_times(workload.calls))
+
+
+def ring_in_one():
+    ring = WORKLOADS["ring"]
+    pieces = operations(ring.model, ring.obs.reshape(100, -1, 1))
+    return ratios(quick_times(ring.calls), quick_times(pieces))
+
+
+def gap_at_an_eighth():
+    workload = Workload(4, 1, 1, 1_000_000)
+
+    def with_gap(share):
+        obs = workload.obs[0].copy()
+        obs[int(share * len(obs)) :][:5000] = np.nan
+        return quick_times(operations(workload.model, obs))
+
+    return ratios(with_gap(1 / 8), with_gap(1 / 4))
+
+
+def logit_states():
+    def for_each_entry(states):
+        base, rng = Workload(states, 1, 20, 1000, spread=states / 4).model, np.random.default_rng(0)
+        weights = 0.3 * rng.standard_normal((states, states, 2))
+        trans = rhmm.LogitTransitions(np.log(base.trans), control_weights=weights)
+        model, controls = rhmm.HMM(base.init, trans, base.emissions), rng.normal(size=(20, 1000, 2))
+        obs = model.sample(controls=controls, seed=0).obs
+        times = quick_times(operations(model, obs, controls))
+        return {name: seconds / states**2 for name, seconds in times.items()}
+
+    return ratios(for_each_entry(32), for_each_entry(4))
 
 
 def pairs():
@@ -86,6 +120,12 @@ def pairs():
         changes[layout] = partial(arrange, layout, sequences=USUAL.sequences)
     for name, change in changes.items():
         yield name, partial(changed, change)
+    yield "10 outputs, 5% of cells missing", partial(missing_cells, Workload(8, 10, 20, 5000), 0.05)
+    yield "60 outputs, 1% of cells missing", partial(missing_cells, WORKLOADS["channels"], 0.01)
+    yield "60 outputs, one dead", partial(missing_cells, WORKLOADS["channels"], 0, [7])
+    yield "ring as one sequence", ring_in_one
+    yield "a gap at one eighth", gap_at_an_eighth
+    yield "logit with 32 states", logit_states
 
 
 def threads():
@@ -140,7 +180,7 @@ def python_emissions():
     yield "regression", measure
 
 
-def peak_megabytes(function, shape):
+def peak_megabytes(function, workload):
     """How far one call lifts the peak resident memory, in a process that has done nothing else."""
     status = Path("/proc/self/status")
     if not status.exists():
@@ -149,23 +189,28 @@ def peak_megabytes(function, shape):
     def kilobytes(field):
         return int(re.search(rf"{field}:\s*(\d+)", status.read_text())[1])
 
-    model, obs = Workload(8, 1, 1, 1).model, np.random.default_rng(0).standard_normal(shape)
+    model, shape = workload.model, (workload.sequences, workload.length, 1)
+    obs = np.random.default_rng(0).standard_normal(shape)
     before = kilobytes("VmRSS")
     function(model, obs)
     return (kilobytes("VmHWM") - before) * 1024 / 1e6
 
 
 def memory():
-    """Megabytes beyond the data, at 50 million steps and 8 states."""
+    """Megabytes beyond the data."""
     functions = {"baum_welch": partial(em, iterations=1), "log_likelihood": rhmm.log_likelihood}
 
-    def measure(sequences):
-        shape = (sequences, 50_000_000 // sequences, 1)
-        used = {name: in_fresh_process(peak_megabytes, f, shape) for name, f in functions.items()}
-        return {**used, "Allowed": 100 + 16 * sequences / 1e6}
+    def measure(workload):
+        used = {
+            name: in_fresh_process(peak_megabytes, f, workload) for name, f in functions.items()
+        }
+        return {**used, "Allowed": 100 + 16 * workload.sequences / 1e6}
 
     for sequences in (1, 5000, 5_000_000):
-        yield f"{sequences:,} x {50_000_000 // sequences:,}", partial(measure, sequences)
+        workload = Workload(8, 1, sequences, 50_000_000 // sequences)
+        yield f"8 states, {sequences:,} x {workload.length:,}", partial(measure, workload)
+    change_points = Workload(200, 1, 1, 20_000_000, "diag", chain="left-right")
+    yield "200 states left to right, 1 x 20,000,000", partial(measure, change_points)
 
 
 def startup():

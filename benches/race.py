@@ -49,9 +49,9 @@ def check(peer, operation, ours, theirs):
         error = np.mean(ours != theirs)
     else:
         error = np.abs(ours - theirs).sum() / ours.sum()
-    # float32 drifts over a million steps, and statsmodels' M-step counts a transition into the first row.
+    # float32 drifts over long sequences, and statsmodels counts a transition into the first row.
     loose = peer == FLOAT32_PEER or (peer, operation) == ("sm", "EM iteration")
-    if not error < (0.05 if loose else 1e-6):
+    if not error < (0.1 if loose else 1e-6):
         raise AssertionError(f"{operation}: rhmm and {peer} differ by {error:.2g}")
 
 

@@ -83,7 +83,7 @@ class Workload:
             even = np.full(self.states, 1 / self.states)
             return rhmm.HMM(even, ring(self.states), self._emissions(rng))
         trans = sticky_chain(rng, self.states)
-        # statsmodels places the initial distribution a step earlier; a stationary one suits both readings.
+        # statsmodels places the start a step earlier; a stationary one suits both readings.
         init = np.linalg.matrix_power(trans, 1024)[0]
         return rhmm.HMM(init / init.sum(), trans, self._emissions(rng))
 

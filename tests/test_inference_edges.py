@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
+import oracle
 import rhmm
 import zoo
-from checks import assert_close, assert_inference_is_exact, iterate
+from checks import ALLOW_AWKWARD_DATA, assert_close, assert_inference_is_exact, iterate
+from routes import each_kernel, using
 from zoo import levels, noise
 
 
@@ -38,7 +41,7 @@ def test_time_advances_through_missing_rows():
     assert_close(rhmm.log_likelihood(levels([0, 3]), obs), -3.8749225004644843, 1e-13)
 
 
-def test_no_path_crosses_a_zero_however_strong_the_evidence():
+def test_no_path_crosses_a_zero_however_strong_the_data():
     trans = 0.9 * np.eye(4) + 0.1 * np.roll(np.eye(4), 1, axis=1)
     model = levels([0, 30, 60, 90], trans)
     states, obs = model.sample(400, seed=0)
@@ -64,7 +67,7 @@ def test_a_symbol_that_no_state_emits_is_located(algorithm):
         algorithm(model, obs)
 
 
-def test_no_lag_or_move_crosses_a_boundary():
+def test_no_lag_or_transition_crosses_a_boundary():
     model, obs, _ = zoo.several("gaussian_arhmm", (1, 2, 250, 17))
     alone = [rhmm.log_likelihood(model, y) for y in obs]
     joined = rhmm.forward(model, np.concatenate(obs), seq_ends=[1, 3, 253, 270])
@@ -73,7 +76,7 @@ def test_no_lag_or_move_crosses_a_boundary():
     assert joined.num_observations == 248 + 15
 
 
-def test_a_control_drives_the_move_into_its_own_row():
+def test_a_control_drives_the_transition_into_its_own_row():
     stay = 2 * np.eye(2) - 1
     trans = rhmm.LogitTransitions(50 * stay, control_weights=-100 * stay[:, :, None])
     model = levels([0, 0.1], trans, [1, 0])
@@ -94,3 +97,48 @@ def test_later_rows_cannot_disturb_the_filter(name):
     before, after = (rhmm.forward(model, y, controls) for y in (obs, changed))
     assert_close(after.filtered_probs[:100], before.filtered_probs[:100], 1e-12)
     assert_close(after.predicted_probs[:101], before.predicted_probs[:101], 1e-12)
+
+
+@each_kernel
+def test_a_filter_resumes_from_a_tiny_probability(kernel):
+    model = levels([0, 5], [[0.99, 0.01], [0, 1]], [1, 0])
+    obs = np.repeat([0.0, 5.0, 0.0], [50, 30, 100])
+    with using(kernel):
+        first = rhmm.forward(model, obs[:80])
+        online = rhmm.OnlineFilter(model, state_probs=first.filtered_probs[-1])
+        online.update_many(obs[80:])
+    assert 0 < first.filtered_probs[-1, 0] < 1e-155
+    assert_close(online.filtered_probs, [1, 0], 1e-5)
+    total = first.sequence_log_likelihoods[0] + online.log_likelihood
+    assert_close(total, oracle.log_likelihood(model, obs), 1e-13)
+
+
+@each_kernel
+def test_huge_log_densities_that_no_path_avoids(kernel):
+    trans = [[0.7, 0.3, 0], [0.4, 0.6, 0], [0, 0, 1]]
+    model, obs = rhmm.HMM([0.5, 0.5, 0], trans, rhmm.PrecomputedEmissions(3)), noise(40, 3)
+    obs[[0, 17, 39]] = 0
+    expected = rhmm.forward_backward(model, obs, transitions="pairwise")
+    obs[[0, 17, 39], :2] = -1e30
+    with using(kernel):
+        found = rhmm.forward_backward(model, obs, transitions="pairwise")
+        assert_close(rhmm.log_likelihood(model, obs), -3e30, 1e-14)
+    assert_close(found.smoothed_probs[1:].sum(axis=1), np.ones(39), 1e-13)
+    assert_close(found.smoothed_probs[30:], expected.smoothed_probs[30:], 1e-4)
+    assert_close(found.pairwise_probs.sum(axis=(1, 2)), expected.pairwise_probs.sum(axis=(1, 2)))
+
+
+@ALLOW_AWKWARD_DATA
+@each_kernel
+def test_a_huge_sparse_ring_costs_by_its_non_zeros(kernel):
+    size = 40_000
+    trans = sparse.csr_array(sparse.diags([0.9, 0.1, 0.1], [0, 1, 1 - size], (size, size)))
+    model, obs = levels(3.0 * np.arange(size), trans), 3.0 * np.array([7, 7, 8, 9, 9])
+    with using(kernel):
+        assert_array_equal(rhmm.viterbi(model, obs).states, [7, 7, 8, 9, 9])
+        assert_close(iterate(model, obs, times=1).model.trans.sum(), size)
+
+
+def test_too_many_paths_are_refused_at_once():
+    with pytest.raises((ValueError, MemoryError), match=r"paths|num_samples|GB"):
+        rhmm.sample_posterior(levels([0, 1]), [0.0, 1.0], num_samples=200_000_000)

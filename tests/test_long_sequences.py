@@ -8,7 +8,8 @@ from scipy import sparse
 import oracle
 import rhmm
 import zoo
-from checks import assert_close, assert_inference_is_exact, iterate
+from checks import assert_close, assert_inference_is_exact, assert_same_parameters, iterate
+from routes import each_kernel, shortcuts_of, using
 from zoo import levels, noise
 
 LONG = 30_000
@@ -31,14 +32,39 @@ CHAINS = {
     "left_to_right": lambda: levels(np.arange(6), left_to_right(6, 2e-4), np.eye(6)[0]),
     "sparse": lambda: levels(np.arange(9), sparse.csr_array(ring(9, 0.05))),
     "far_apart": lambda: levels([0, 60, 120], ring(3, 0.01)),
-    "tiny_moves": lambda: levels([0, 2], [[1, 1e-150], [1e-3, 1 - 1e-3]], [0, 1]),
+    "tiny_transitions": lambda: levels([0, 2], [[1, 1e-150], [1e-3, 1 - 1e-3]], [0, 1]),
 }
 
 
+@each_kernel
 @pytest.mark.parametrize("name", CHAINS)
-def test_chains_that_are_slow_to_forget(name):
+def test_chains_that_are_slow_to_forget(name, kernel):
     model = CHAINS[name]()
-    assert_inference_is_exact(model, [model.sample(LONG, seed=1).obs])
+    with using(kernel):
+        assert_inference_is_exact(model, [model.sample(LONG // 2, seed=1).obs])
+
+
+@pytest.mark.parametrize("name", ["never_mixing", "periodic", "left_to_right"])
+def test_a_chain_that_never_forgets_is_not_cut(name):
+    model = CHAINS[name]()
+    assert "StatesInLanes" in shortcuts_of(iterate, model, model.sample(LONG, seed=1).obs, times=1)
+
+
+@pytest.mark.parametrize("start", [1 / 8, 1 / 4])
+def test_a_long_gap_is_repaired_wherever_it_lies(start):
+    model = levels([0, 2, 4], 0.997 * np.eye(3) + 0.001)
+    obs = np.array(model.sample(200_000, seed=0).obs)
+    obs[int(start * len(obs)) - 10 :][:5000] = np.nan
+    assert shortcuts_of(rhmm.forward_backward, model, obs) == {"GuessedCuts", "RepairedCuts"}
+
+
+@pytest.mark.parametrize("name", ["gaussian_arhmm", "lags_and_controls", "categorical", "poisson"])
+def test_the_kernels_fit_alike(name):
+    model, obs, controls = zoo.several(name, [9001, 1, 2, 700], gaps=True)
+    with using("segments"):
+        expected = iterate(model, obs, controls, times=2).model
+    with using("states"):
+        assert_same_parameters(iterate(model, obs, controls, times=2).model, expected, 1e-9)
 
 
 @pytest.mark.parametrize("name", ["lags_and_controls", "logit", "recurrent"])

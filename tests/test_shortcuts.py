@@ -8,16 +8,17 @@ import rhmm
 import zoo
 from checks import assert_close, assert_inference_is_exact
 from oracle import normalized
+from routes import assert_promised_precision, each_kernel, shortcuts_of, using
 
 
 def decayed_chain(rng, size):
-    """Like a long fit's: most moves are zero or far below 1e-100."""
+    """Like a long fit's: most transitions are zero or far below 1e-100."""
     logs = rng.choice([0, -8, -120, -300, -600, -np.inf], (size, size)) * rng.uniform(0.5, 1)
     return normalized(np.exp(logs) + 5 * np.eye(size))
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_decayed_chains_on_data_that_takes_their_unlikely_moves(seed):
+def test_decayed_chains_on_data_that_takes_their_unlikely_transitions(seed):
     rng = np.random.default_rng(seed)
     size, length = rng.choice([2, 3, 6]), rng.choice([150, 1500, 6000])
     means = rng.choice([0.5, 4, 30]) * np.arange(size)
@@ -25,7 +26,22 @@ def test_decayed_chains_on_data_that_takes_their_unlikely_moves(seed):
     source = model if seed % 3 == 0 else zoo.levels(means, 0.995 * np.eye(size) + 0.005 / size)
     obs = source.sample(int(length), seed=seed).obs
     obs[rng.integers(length, size=seed % 2 * 3)] += 40
-    assert_inference_is_exact(model, [obs])
+    with using(["segments", "states"][seed // 6 % 2]):
+        assert_inference_is_exact(model, [obs])
+        assert_promised_precision(model, [obs[:1500]])
+
+
+@each_kernel
+@pytest.mark.parametrize("is_likely", [True, False])
+def test_extended_range_takes_over_only_when_a_lost_state_returns(kernel, is_likely):
+    model = zoo.levels([0, 8, 16], [[0.98, 0.02, 0], [0, 0.98, 0.02], [0, 0, 1]], [1, 0, 0])
+    means = np.repeat([0, 8, 16] if is_likely else [0, 16, 0], [30, 30, 140])
+    obs = [means + zoo.noise(200, seed=seed) for seed in range(5)]
+    plain = {"segments": {"UnderflowBound"}, "states": {"StatesInLanes"}}[kernel]
+    extended = {"ExtendedRange"} | plain - {"UnderflowBound"}
+    with using(kernel):
+        assert shortcuts_of(rhmm.forward_backward, model, obs) == (plain if is_likely else extended)
+        assert_promised_precision(model, obs)
 
 
 @pytest.mark.parametrize("decayed", [False, True])
@@ -34,7 +50,14 @@ def test_many_states_of_which_few_are_likely(decayed, size, lengths):
     rng = np.random.default_rng(0)
     trans = decayed_chain(rng, size) if decayed else normalized(rng.uniform(0.1, 1, (size, size)))
     model = zoo.levels(rng.permutation(size) * 2.5, trans)
-    assert_inference_is_exact(model, [model.sample(n, seed=rng).obs for n in lengths])
+    obs = [model.sample(n, seed=rng).obs for n in lengths]
+    with using("segments"):
+        taken = shortcuts_of(rhmm.expected_statistics, model, obs)
+        assert_inference_is_exact(model, obs)
+        assert_promised_precision(model, obs[-1:])
+    if "ExtendedRange" not in taken or not decayed:
+        assert "PrunedProduct" in taken
+        assert ("PrunedCounts" in taken) == (size >= 60)
 
 
 @pytest.mark.parametrize("size", range(1, 15))
@@ -53,6 +76,8 @@ def test_symbols_that_are_looked_up_and_counted(decayed, size, symbols):
     model = rhmm.HMM(np.full(size, 1 / size), trans, rhmm.CategoricalEmissions.from_probs(probs))
     obs = [model.sample(n, seed=n).obs.astype(float) for n in range(130, 300, 10)]
     obs[0][77] = np.nan
+    if not decayed:
+        assert "RelativeDensities" in shortcuts_of(rhmm.log_likelihood, model, obs)
     assert_inference_is_exact(model, obs)
 
     posterior = np.concatenate(rhmm.forward_backward(model, obs).smoothed_probs)
@@ -76,6 +101,12 @@ def test_a_wide_m_step_is_weighted_least_squares(offset, noise, gap, diagonal, w
     controls = rng.normal(size=(16, 300, num_controls))
     obs = model.sample(controls=controls, seed=0).obs
     fitted = rhmm.maximize(model, rhmm.expected_statistics(model, obs, controls)).emissions
+    taken = shortcuts_of(rhmm.expected_statistics, model, obs, controls)
+    if noise < 1 or gap > 1:
+        assert "OutputMoments" not in taken
+        assert "GatheredRows" in taken or width == 1
+    elif width < 9:
+        assert "OutputMoments" in taken
 
     posterior = rhmm.forward_backward(model, obs, controls).smoothed_probs.reshape(-1, size)
     design = np.column_stack([controls.reshape(-1, num_controls), np.ones(16 * 300)])
@@ -96,6 +127,8 @@ def test_known_states_bind_symbols_that_are_looked_up():
     probs, trans = (normalized(rng.uniform(0.1, 1, shape)) for shape in [(3, 5), (3, 3)])
     model = rhmm.HMM(np.full(3, 1 / 3), trans, rhmm.CategoricalEmissions.from_probs(probs))
     states, obs = model.sample(3000, seed=0)
+    taken = shortcuts_of(rhmm.baum_welch, model, obs, known_states=states, max_iterations=0)
+    assert "RelativeDensities" not in taken
     pinned = rhmm.baum_welch(model, obs, known_states=states, max_iterations=0)
     expected = oracle.path_log_probability(oracle.chain_of(model, obs), states)
     assert_close(pinned.log_likelihood, expected, 1e-11)

@@ -7,6 +7,7 @@ import rhmm
 import zoo
 from checks import assert_close, assert_same_parameters, iterate
 from rhmm import _core
+from routes import using
 
 LEVELS = list(_core.vector_levels())
 
@@ -23,9 +24,9 @@ def wide():
     return model, [model.sample(length, seed=length).obs for length in (9001, 300, 7)], None
 
 
-def eight_states():
+def ten_states():
     """The largest size that kernels are compiled for."""
-    model = rhmm.GaussianARHMM(8, 2, 1, seed=0)
+    model = rhmm.GaussianARHMM(10, 2, 1, seed=0)
     return model, [model.sample(length, seed=length).obs for length in (4001, 300, 7)], None
 
 
@@ -41,9 +42,9 @@ def test_scalar_comes_first_and_unknown_levels_are_refused():
 
 
 @pytest.mark.parametrize("level", LEVELS[1:])
-@pytest.mark.parametrize("name", [*zoo.BUILT_IN, "wide", "eight_states", "underflowing"])
+@pytest.mark.parametrize("name", [*zoo.BUILT_IN, "wide", "ten_states", "underflowing"])
 def test_level_equals_scalar(name, level):
-    special = {"wide": wide, "eight_states": eight_states, "underflowing": underflowing}
+    special = {"wide": wide, "ten_states": ten_states, "underflowing": underflowing}
     lengths = (700, 1, 2, *range(30, 47))
     data = special[name]() if name in special else zoo.several(name, lengths)
 
@@ -60,3 +61,18 @@ def test_level_equals_scalar(name, level):
     for actual, expected in zip(arrays, scalar_arrays, strict=True):
         assert_close(actual, expected, 1e-10)
     assert_same_parameters(fit.model, scalar_fit.model, 1e-6)
+
+
+@pytest.mark.parametrize("level", LEVELS[1:])
+@pytest.mark.parametrize("case", [wide, underflowing])
+def test_states_in_lanes_equal_scalar_segments_in_lanes(case, level):
+    def results(level, kernel):
+        _core.set_vector_level(level)
+        with using(kernel):
+            posterior = rhmm.forward_backward(*case(), transitions="counts")
+            best = rhmm.viterbi(*case()).log_probabilities
+        return np.concatenate(posterior.smoothed_probs), posterior.transition_counts, best
+
+    pairs = zip(results(level, "states"), results("scalar", "segments"), strict=True)
+    for actual, expected in pairs:
+        assert_close(actual, expected, 1e-10)

@@ -17,6 +17,7 @@ pub mod parameters;
 mod python;
 pub mod random;
 pub mod regression;
+pub mod shortcuts;
 pub mod simd;
 pub mod transitions;
 pub mod uncertainty;

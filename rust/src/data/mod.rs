@@ -10,7 +10,7 @@ mod table;
 
 pub use design::{Design, Inputs};
 pub use frame::Frame;
-pub use plan::{Plan, Segment};
+pub use plan::{Plan, Segment, TASK_COST, most_tasks};
 pub use scan::{CostlyGap, OutputScales, costly_gap, scales};
 pub use sink::Sink;
 pub use support::Support;

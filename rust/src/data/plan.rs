@@ -13,8 +13,32 @@ use crate::simd::{LANES, chunks};
 /// Uncut sequences are sorted this many at a time, to bound memory.
 const BATCH: usize = 4096;
 /// Roughly in cycles: less work than this is not worth handing to another thread.
-const TASK_COST: usize = 100_000;
+pub const TASK_COST: usize = 100_000;
+/// Enough tasks to keep many threads evenly busy, and the fewest that large sums may bring it to.
 const MAX_TASKS: usize = 256;
+const MIN_TASKS: usize = 4;
+/// The sums of all tasks wait to be merged, and should hold no more values than this.
+const MAX_WAITING_VALUES: usize = 1 << 23;
+/// The steps between two looks for an interrupt.
+const CHECKPOINT_STEPS: usize = 64;
+
+/// How many tasks there may be, if each hands back `sum_len` values.
+pub fn most_tasks(sum_len: usize) -> usize {
+    (MAX_WAITING_VALUES / sum_len.max(1)).clamp(MIN_TASKS, MAX_TASKS)
+}
+
+impl Data<'_> {
+    /// The last of the longest sequences, and its length.
+    pub fn longest(&self) -> (usize, usize) {
+        let lens = (0..self.ends.len()).map(|sequence| self.rows_of(sequence).len());
+        lens.enumerate().max_by_key(|&(_, len)| len).unwrap_or_default()
+    }
+
+    /// Of all tables together.
+    pub fn num_columns(&self) -> usize {
+        self.tables.iter().map(|table| table.width()).sum()
+    }
+}
 
 /// Consecutive rows of one sequence.
 #[derive(Clone, Copy, Debug, Default)]
@@ -79,10 +103,9 @@ impl Plan {
         let group_len = sorted.len().div_ceil(sorted.len().div_ceil(LANES).max(1)).max(1);
         let sorted_steps: usize = sorted.iter().step_by(group_len).map(|segment| segment.len).sum();
         let steps = sorted_steps + batched_rows / LANES;
-        let most_tasks = ((1 << 23) / sum_len.max(1)).clamp(4, MAX_TASKS);
         // Handing back a sum costs a few cycles for each value, which more work can hide better.
         let [least, ample] = [50, 400].map(|cycles| (TASK_COST + cycles * sum_len) / step_cost);
-        let task_steps = (steps / 16).clamp(least, ample).max(steps / most_tasks).max(1);
+        let task_steps = (steps / 16).clamp(least, ample).max(steps / most_tasks(sum_len)).max(1);
         let mut tasks = Vec::new();
         let (mut first, mut load) = (0, 0);
         for group in chunks(sorted.len(), group_len) {
@@ -127,10 +150,10 @@ impl Plan {
         visit: &mut dyn FnMut(&[Segment]) -> Result<()>,
     ) -> Result<()> {
         let mut visit_all = |segments: &[Segment], group_len: usize| {
-            let mut since_checkpoint = if self.worth_threads { 64 } else { 0 };
+            let mut since_checkpoint = if self.worth_threads { CHECKPOINT_STEPS } else { 0 };
             segments.chunks(group_len).try_for_each(|group| {
                 since_checkpoint += group[0].len;
-                if since_checkpoint >= 64 {
+                if since_checkpoint >= CHECKPOINT_STEPS {
                     since_checkpoint = 0;
                     parallel::checkpoint()?;
                 }

@@ -5,9 +5,6 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::Frame;
 use crate::simd::*;
 
-/// So many vectors stay in the nearest cache while each lane takes its turn.
-const SCATTER_RUN: usize = 256;
-
 /// Rows of 64-bit cells. Relaxed atomic stores compile to plain ones.
 #[derive(Clone, Copy)]
 pub struct Sink<'a> {
@@ -43,6 +40,25 @@ impl<'a> Sink<'a> {
         cells.iter().zip(values).for_each(|(cell, value)| cell.store(value.to_bits(), Relaxed));
     }
 
+    /// Writes whole rows from `first` on. `rows` has `stride` vectors for each.
+    pub fn set_rows(&self, first: usize, rows: &[Lanes], stride: usize) {
+        let cells = &self.cells[first * self.width..][..rows.len() / stride * self.width];
+        vectorized!(|s| for (row, vectors) in rows.chunks_exact(stride).enumerate() {
+            let cells = &cells[row * self.width..];
+            for (index, vector) in vectors[..self.width.div_ceil(LANES)].iter().enumerate() {
+                let cells = &cells[index * LANES..];
+                // What passes the end of a row is overwritten by the next.
+                match cells.first_chunk() {
+                    Some(cells) => store_shared(vector.load(s), cells),
+                    None => cells
+                        .iter()
+                        .zip(vector.0)
+                        .for_each(|(cell, x)| cell.store(x.to_bits(), Relaxed)),
+                }
+            }
+        });
+    }
+
     pub fn width(&self) -> usize {
         self.width
     }
@@ -54,14 +70,52 @@ impl<'a> Sink<'a> {
 
     /// Writes `rows`, whose first is step `first` of the frame, back to where each lane came from.
     pub fn scatter(&self, frame: &Frame, first: usize, rows: &[Lanes]) {
-        for (index, run) in rows.chunks(SCATTER_RUN).enumerate() {
-            let done = first * self.width + index * SCATTER_RUN;
-            for (lane, segment) in frame.segments.iter().enumerate().take(LANES) {
-                let own = &self.cells[segment.row * self.width..][..segment.len * self.width];
-                for (cell, value) in own.get(done..).unwrap_or_default().iter().zip(run) {
-                    cell.store(value.0[lane].to_bits(), Relaxed);
+        let mut lanes: [&[AtomicU64]; LANES] = [&[]; LANES];
+        for (cells, segment) in lanes.iter_mut().zip(&frame.segments) {
+            let own = &self.cells[segment.row * self.width..][..segment.len * self.width];
+            *cells = own.get(first * self.width..).unwrap_or_default();
+        }
+        vectorized!(|s| for (index, block) in rows.chunks(LANES).enumerate() {
+            let runs = transposed_from(s, block, 0);
+            for lane in 0..LANES {
+                let cells = lanes[lane].get(index * LANES..).unwrap_or_default();
+                match cells.first_chunk().filter(|_| block.len() == LANES) {
+                    Some(cells) => store_shared(Vector::load_array(s, runs[lane]), cells),
+                    None => {
+                        for (cell, value) in cells.iter().zip(block) {
+                            cell.store(value.0[lane].to_bits(), Relaxed);
+                        }
+                    }
                 }
             }
-        }
+        });
+    }
+}
+
+/// Eight relaxed stores, in one instruction where there is one. The compiler never merges atomics.
+#[inline(always)]
+fn store_shared<S: Simd>(values: Vector<S>, cells: &[AtomicU64; LANES]) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(wide) = values.simd.level().as_avx512() {
+        fearless_simd::kernel!(
+            #[inline(always)]
+            fn store(wide: Avx512, values: [f64; 8], cells: &[AtomicU64; 8]) {
+                let values: std::arch::x86_64::__m512d = Vector::load_array(wide, values).into();
+                // SAFETY: it writes these cells alone, and each of them whole since each is
+                // aligned. So it does what eight relaxed stores could, whatever other threads do.
+                unsafe {
+                    std::arch::asm!(
+                        "vmovupd [{}], {}",
+                        in(reg) cells.as_ptr(),
+                        in(zmm_reg) values,
+                        options(nostack, preserves_flags),
+                    );
+                }
+            }
+        );
+        return store(wide, values.to_array(), cells);
+    }
+    for (cell, value) in cells.iter().zip(values.to_array()) {
+        cell.store(value.to_bits(), Relaxed);
     }
 }

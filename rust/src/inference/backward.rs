@@ -1,7 +1,7 @@
 //! The backward recursion, on the ratio of each step's smoothed distribution to its predicted one.
 
 use super::Trellis;
-use super::kernels::{Product, two_rows, with_compiled_size};
+use super::kernels::segments::{Product, two_rows, with_compiled_size};
 use super::matrix::{Direction, Matrix};
 use super::semiring::*;
 use crate::simd::*;
@@ -32,7 +32,7 @@ impl Trellis {
         let gains = cells_mut::<W::Cell>(&mut self.gains, len * size);
         let last_predicted = cells::<W::Cell>(&self.last_predicted, size);
         let posterior = sized_to(&mut self.posterior, len * size);
-        let (returning, live) = (&mut self.returning[..size], &self.frame.live[..=len]);
+        let (returning, live) = (sized_to(&mut self.returning, size), &self.frame.live[..=len]);
         for (returning, log) in returning.iter_mut().zip(&self.leaving) {
             returning.store_where(mask(s, !given), math::exp(log.load(s)));
         }
@@ -46,11 +46,19 @@ impl Trellis {
             let filtered = &filtered[(t + 1) * size..][..size];
             let (gains, posterior) =
                 (&mut gains[t * size..][..size], &mut posterior[t * size..][..size]);
+            let normalizer = Normalizer::if_extended(
+                s,
+                size,
+                #[inline(always)]
+                |k| W::load(s, &filtered[k]).times(W::load(s, &future[k])),
+            );
             // Descending like the steps, so that the hardware sees one stream to fetch ahead.
             for k in (0..size).rev() {
                 let future = W::load(s, &future[k]);
+                let smoothed =
+                    Normalizer::probability(normalizer, W::load(s, &filtered[k]).times(future));
                 // Rounding may lift a certain state just past 1.
-                posterior[k].store(W::load(s, &filtered[k]).times(future).value().min(1.0));
+                posterior[k].store(smoothed.min(1.0));
                 let ratio = W::load(s, &gains[k]).times(future);
                 ratio.store(&mut gains[k]);
                 ratio.store(&mut ratios[k]);
@@ -68,8 +76,15 @@ impl Trellis {
             }
             product.apply::<S, W, K>(s, t, live[t], ratios, future);
         }
+        let normalizer = Normalizer::if_extended(
+            s,
+            size,
+            #[inline(always)]
+            |k| W::load(s, &filtered[k]).times(W::load(s, &future[k])),
+        );
         for k in 0..size {
-            returning[k].store(W::load(s, &filtered[k]).times(W::load(s, &future[k])).value());
+            let weight = W::load(s, &filtered[k]).times(W::load(s, &future[k]));
+            returning[k].store(Normalizer::probability(normalizer, weight));
         }
     }
 }

@@ -2,22 +2,20 @@
 
 use std::ops::Range;
 
-use super::kernels::{Product, two_rows, with_compiled_size};
+use super::kernels::segments::{Product, two_rows, with_compiled_size};
 use super::matrix::{Direction, Matrix};
+use super::recursion::{Keep, Recursion};
+use super::relative::steps_at_once;
 use super::semiring::*;
-use super::splitting::UnderflowBound;
+use super::splitting::{LEAST_WRITTEN, UnderflowBound};
 use super::{Chain, Trellis};
 use crate::data::Data;
 use crate::error::Result;
+use crate::parallel;
 use crate::simd::*;
 
-/// Which rows of the trellis outlive their step.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
-pub enum Keep {
-    Nothing,
-    Filtered,
-    All,
-}
+/// With so many states, a chunk of steps takes far longer than a look for an interrupt.
+const LEAST_INTERRUPTED: usize = 128;
 
 /// What the recursion carries from one chunk of steps to the next.
 #[derive(Default)]
@@ -48,7 +46,7 @@ impl Trellis {
         &mut self,
         chain: &dyn Chain,
         data: &Data,
-        keep: Keep,
+        recursion: Recursion,
         inexact: u8,
     ) -> Result<bool> {
         let (size, matrix, mut carry) = (self.num_states, chain.matrix(), Carry::default());
@@ -57,15 +55,16 @@ impl Trellis {
         ))?;
         let mut buffer = scratch::<Lanes>((size + 1) * STRIDE);
         let (shifts, densities) = buffer.split_at_mut(STRIDE);
-        for steps in
-            chunks(self.frame.len, (512 / size).next_multiple_of(STEP_TILE).clamp(16, CHUNK))
-        {
+        for steps in chunks(self.frame.len, steps_at_once(size)) {
+            if size >= LEAST_INTERRUPTED {
+                parallel::checkpoint()?;
+            }
             self.find_densities(chain, data, steps.clone(), densities, shifts)?;
             let chunk = Chunk { steps, densities, shifts };
             macro_rules! advance {
                 ($weight:ident, $size:expr, $bounded:literal) => {
                     vectorized!(|s| self.advance::<_, $weight<_>, $size, $bounded>(
-                        s, matrix, chunk, keep, &mut carry
+                        s, matrix, chunk, recursion, &mut carry
                     ))
                 };
             }
@@ -115,9 +114,10 @@ impl Trellis {
         s: S,
         matrix: Option<&Matrix>,
         Chunk { steps, densities, shifts }: Chunk,
-        keep: Keep,
+        recursion: Recursion,
         carry: &mut Carry,
     ) -> bool {
+        let (keep, mut least_weight) = (recursion.keep(), splat(s, 1.0));
         let size = if K > 0 { K } else { self.num_states };
         // Without a row for each step, the first one holds the latest weights between chunks.
         let kept = |least: Keep| if keep >= least { steps.clone() } else { 0..0 };
@@ -160,14 +160,28 @@ impl Trellis {
                 W::select(mask(s, ending), predicted, W::load(s, last)).store(last);
             }
 
+            let mut lift = splat(s, 0.0);
+            if W::FORM == Form::ExtendedRange {
+                lift = highest_reachable::<S, W>(s, next, &densities[i..]);
+                for last in &mut self.leaving[..if ending != 0 { size } else { 0 }] {
+                    last.store_where(mask(s, ending), last.load(s) - lift);
+                }
+            }
+
             let (mut kept, mut gains) = (filtered.next(), gains.next());
             for k in 0..size {
                 let (predicted, density) =
                     (W::load(s, &next[k]), densities[k * STRIDE + i].load(s));
-                let gain = W::from_relative(density).times(factor);
+                let lifted = if W::FORM == Form::ExtendedRange {
+                    only(!predicted.is_zero(), density - lift)
+                } else {
+                    density
+                };
+                let gain = W::from_relative(lifted).times(factor);
                 let mut weight = predicted.times(gain);
                 if BOUNDED {
                     bound.note(predicted.times(factor).value(), density);
+                    least_weight = least_weight.min(weight.value());
                     weight = W::select(weight.value().simd_ge(NEGLIGIBLE), weight, W::zero(s));
                 }
                 if let Some(kept) = &mut kept {
@@ -179,8 +193,11 @@ impl Trellis {
                 weight.store(&mut row[k]);
                 total = if k == 0 { weight } else { total.plus(weight) };
             }
-            let lost =
-                if W::FORM == Form::MaxPlus { log_factor } else { shifts[i].load(s) + log_factor };
+            let lost = match W::FORM {
+                Form::MaxPlus => log_factor,
+                Form::Scaled => shifts[i].load(s) + log_factor,
+                Form::ExtendedRange => shifts[i].load(s) + log_factor + lift,
+            };
             log_scale += lost;
             if keep == Keep::Filtered && W::FORM != Form::MaxPlus {
                 log_scales[t].store(lost);
@@ -207,7 +224,10 @@ impl Trellis {
         carry.log_scale.store(log_scale);
         carry.error.store(bound.error);
         self.possible_steps.store(possible_steps);
-        true
+        // A caller may resume from any filtered row, where a tiny probability can matter again.
+        !(BOUNDED
+            && matches!(recursion, Recursion::Filter)
+            && least_weight.simd_lt(LEAST_WRITTEN).any_true())
     }
 
     #[inline(always)]
@@ -217,6 +237,9 @@ impl Trellis {
         for (log, predicted) in self.leaving.iter_mut().zip(predicted) {
             let log_predicted = W::load(s, predicted).ln() - carry.last_log_factor.load(s);
             log.store(raise(splat(s, f64::NEG_INFINITY), log_predicted + log.load(s) - log_total));
+        }
+        if W::FORM == Form::ExtendedRange {
+            normalize_logs(s, &mut self.leaving[..self.num_states]);
         }
         self.scores.store(carry.last_log_scale.load(s) + log_total);
     }
@@ -244,6 +267,38 @@ impl Trellis {
     /// The number of cells in `transitions`.
     pub fn num_transitions(&self, varying: bool) -> usize {
         if varying { self.frame.len * self.num_states.pow(2) } else { 0 }
+    }
+}
+
+/// The highest log density of a state with any weight, or zero if there is none.
+///
+/// Taking it out first keeps a log such as -1e30, if no path avoids it, from swamping the weights.
+#[inline(always)]
+fn highest_reachable<S: Simd, W: Semiring<S>>(
+    s: S,
+    weights: &[W::Cell],
+    densities: &[Lanes],
+) -> Vector<S> {
+    let mut top = splat(s, f64::MIN);
+    for (k, cell) in weights.iter().enumerate() {
+        top = W::load(s, cell).is_zero().select(top, raise(top, densities[k * STRIDE].load(s)));
+    }
+    only(top.simd_gt(f64::MIN), top)
+}
+
+/// Huge logs are rounded too coarsely to stay a distribution by themselves.
+#[inline(always)]
+fn normalize_logs<S: Simd>(s: S, logs: &mut [Lanes]) {
+    let (mut top, mut total) = (splat(s, f64::MIN), splat(s, 0.0));
+    for log in logs.iter() {
+        top = top.max(log.load(s));
+    }
+    for log in logs.iter() {
+        total += math::exp(log.load(s) - top);
+    }
+    let log_total = math::ln(total.max(1.0));
+    for log in logs {
+        log.store(log.load(s) - top - log_total);
     }
 }
 

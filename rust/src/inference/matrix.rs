@@ -6,7 +6,14 @@ use std::sync::{Arc, OnceLock};
 use ndarray::Array2;
 
 use super::semiring::{Entry, Form};
+use super::tiling::Tiling;
 use crate::simd::{LANES, Lanes, Panels, TILE_ROWS};
+
+/// If no transition is less likely than this, a flushed weight of 1e-150 stays below 1e-30 of any
+/// predicted one, even after a step that only the least likely state explains.
+const LEAST_MIXING: f64 = 1e-60;
+/// A share of a sum that is lost in its rounding.
+const BELOW_ROUNDING: f64 = 1e-17;
 
 /// Where a matrix may be non-zero, in compressed rows.
 #[derive(Clone, Debug)]
@@ -41,13 +48,26 @@ impl Pattern {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Direction {
+pub enum Direction {
     Forward,
     Backward,
 }
 
+impl Direction {
+    pub const BOTH: [Self; 2] = [Self::Forward, Self::Backward];
+
+    pub fn opposite(self) -> Self {
+        Self::BOTH[1 - self as usize]
+    }
+
+    /// An entry's result, and the state that it sums over.
+    fn orient(self, (origin, destination): (usize, usize)) -> (usize, usize) {
+        if self == Self::Forward { (destination, origin) } else { (origin, destination) }
+    }
+}
+
 /// For each result, the states that it sums over and their weights.
-pub(super) struct Lists {
+pub struct Lists {
     pub bounds: Vec<usize>,
     pub terms: Vec<(usize, Entry)>,
 }
@@ -60,7 +80,7 @@ impl Lists {
 }
 
 /// Each origin's entries, with neighbouring states in one vector.
-pub(super) struct ByRows {
+pub struct ByRows {
     /// In vectors.
     pub width: usize,
     pub rows: Vec<Lanes>,
@@ -73,6 +93,7 @@ pub struct Matrix {
     panels: [[[OnceLock<Panels>; 2]; 2]; 3],
     small: [[OnceLock<Vec<f64>>; 2]; 3],
     by_rows: [[OnceLock<ByRows>; 2]; 3],
+    tilings: [OnceLock<Tiling>; 2],
     /// The least entry, zeros included, and the greatest.
     range: [f64; 2],
 }
@@ -82,13 +103,13 @@ impl Matrix {
         let is_full = values.len() == pattern.num_rows().pow(2);
         let widen = |[low, high]: [f64; 2], &value: &f64| [low.min(value), high.max(value)];
         let range = values.iter().fold([f64::from(is_full), 0.0], widen);
-        let (lists, panels, small, by_rows) = Default::default();
-        Self { pattern, values, lists, panels, small, by_rows, range }
+        let (lists, panels, small, by_rows, tilings) = Default::default();
+        Self { pattern, values, lists, panels, small, by_rows, tilings, range }
     }
 
     /// Whether every state is always likely enough for `Scaled` weights to need no `UnderflowBound`.
     pub(super) fn mixes(&self) -> bool {
-        self.range[0] >= 1e-60
+        self.range[0] >= LEAST_MIXING
     }
 
     /// An origin with less than this share of the best one's weight changes no result.
@@ -96,7 +117,7 @@ impl Matrix {
         let [low, high] = self.range;
         match form {
             Form::MaxPlus => (low / high).ln() - 1.0,
-            _ if self.mixes() => 1e-17 * low / self.num_states() as f64,
+            _ if self.mixes() => BELOW_ROUNDING * low / self.num_states() as f64,
             _ => 0.0,
         }
     }
@@ -118,7 +139,7 @@ impl Matrix {
 
     pub(super) fn lists(&self, form: Form, direction: Direction) -> &Lists {
         self.lists[form as usize][direction as usize].get_or_init(|| {
-            let oriented = |(i, j)| if direction == Direction::Forward { (j, i) } else { (i, j) };
+            let oriented = |at| direction.orient(at);
             let mut bounds = vec![0; self.num_states() + 1];
             self.pattern.positions().for_each(|at| bounds[oriented(at).0 + 1] += 1);
             (0..self.num_states()).for_each(|state| bounds[state + 1] += bounds[state]);
@@ -128,6 +149,12 @@ impl Matrix {
                 next[to] += 1;
             }
             Lists { bounds, terms }
+        })
+    }
+
+    pub(super) fn tiling(&self, direction: Direction) -> &Tiling {
+        self.tilings[direction as usize].get_or_init(|| {
+            Tiling::new(self.num_states(), self.pattern.positions().map(|at| direction.orient(at)))
         })
     }
 

@@ -1,60 +1,21 @@
 //! One pass over all the data: plan it, run the recursions on each group, add up the results.
 
-use super::splitting::BoundaryTolerance;
-use super::splitting::Cuts;
-use super::splitting::{CACHE_BYTES, Cutting, cutting, step_cost};
-use super::{Chain, Posterior, Recursion, Trellis};
-use crate::data::{Data, Frame, Plan, Sink, Source};
+use super::kernels::states;
+use super::splitting::{
+    BoundaryTolerance, CACHE_BYTES, Cuts, Cutting, Setback, Sizes, sizes, step_cost,
+};
+use super::visitor::merge_all;
+use super::{Chain, Matrix, Pass, Posterior, Recursion, Totals, Trellis};
+use crate::data::{Data, Frame, Plan, Sink};
 use crate::error::{Error, Result};
-use crate::parallel;
-use crate::simd::LANES;
+use crate::shortcuts::{self, Kernel, Shortcut};
+use crate::simd::{LANES, Lanes, STRIDE};
+use crate::{memory, parallel};
 
-/// What to do with each group once the recursions have run.
-pub trait Pass: Sync {
-    type Sum: Send;
-
-    fn recursion(&self) -> Recursion<'_>;
-    fn zero(&self) -> Self::Sum;
-    /// May be called again for the same rows, with a fresh sum, after a bad guess at a cut.
-    fn visit(&self, posterior: &Posterior, sum: &mut Self::Sum) -> Result<()>;
-    fn merge(&self, sum: &mut Self::Sum, other: Self::Sum);
-
-    /// Follows a sum's last visit, on the same thread.
-    fn finish(&self, _sum: &mut Self::Sum) {}
-
-    /// Whether it reads the tiny entries of each sequence's last filtered distribution.
-    fn needs_exact_ends(&self) -> bool {
-        false
-    }
-
-    /// Roughly the number of values in a sum.
-    fn sum_len(&self) -> usize {
-        0
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Totals {
-    pub log_likelihood: f64,
-    pub num_observations: usize,
-    /// The first sequence and step with probability zero.
-    pub impossible: Option<(usize, usize)>,
-    pub has_gaps: bool,
-}
-
-impl Totals {
-    pub fn require_possible(self) -> Result<Self> {
-        self.impossible
-            .map_or(Ok(self), |(sequence, step)| Err(Error::Impossible { sequence, step }))
-    }
-
-    fn merge(&mut self, other: Self) {
-        self.log_likelihood += other.log_likelihood;
-        self.num_observations += other.num_observations;
-        self.impossible = self.impossible.into_iter().chain(other.impossible).min();
-        self.has_gaps |= other.has_gaps;
-    }
-}
+/// Each path costs a random stream of its own, so more would take minutes however short they are.
+const MOST_PATHS: usize = 100_000_000;
+/// In cycles. Less work than this does not repay setting up the kernel with states in the lanes.
+const LEAST_FOR_STATES: usize = 500_000;
 
 /// Runs `pass`, and writes each sequence's log-likelihood (or Viterbi score) to `scores`.
 pub fn run<P: Pass>(
@@ -64,38 +25,80 @@ pub fn run<P: Pass>(
     scores: Option<Sink>,
 ) -> Result<(Totals, P::Sum)> {
     let recursion = pass.recursion();
-    let tolerance = if pass.needs_exact_ends() {
+    if let Recursion::Paths(paths) = recursion
+        && paths.count > MOST_PATHS
+    {
+        return Err(Error::Invalid(format!("at most {MOST_PATHS} paths can be drawn in one call")));
+    }
+    let mut tolerance = if pass.needs_exact_ends() {
         BoundaryTolerance::ExactEnds
-    } else if recursion.is_viterbi() || chain.matrix().is_some_and(|matrix| matrix.mixes()) {
+    } else if recursion.is_viterbi()
+        || matches!(recursion, Recursion::Filter)
+        || chain.matrix().is_some_and(Matrix::mixes)
+    {
         BoundaryTolerance::ExactCuts
     } else {
         BoundaryTolerance::Lenient
     };
-    let mut sizes = cutting(chain, data, recursion, tolerance)?;
-    if let Some(outcome) = run_with(chain, data, pass, scores, tolerance, sizes)? {
-        return Ok(outcome);
+    // The matrix for the kernel with states in the lanes, and what that kernel would cost.
+    let mut rival = chain.matrix().and_then(|matrix| match shortcuts::kernel() {
+        Kernel::Segments => None,
+        Kernel::States => Some((matrix, 0)),
+        Kernel::Cheaper => (data.num_rows() * step_cost(chain, recursion) >= LEAST_FOR_STATES)
+            .then(|| (matrix, states::cost(chain, matrix, data, recursion))),
+    });
+    // Each setback removes its own cause, so there are at most three.
+    loop {
+        let budget = rival.map(|(_, cost)| cost);
+        if let Some(sizes) = sizes(chain, data, recursion, tolerance, budget)? {
+            match run_segments(chain, data, pass, scores, tolerance, sizes)? {
+                Outcome::Done(results) => return Ok(results),
+                Outcome::Abandoned(Setback::TooLenient) => tolerance = BoundaryTolerance::ExactCuts,
+                Outcome::Abandoned(Setback::TooManyRepairs) => {
+                    rival = rival.map(|(matrix, _)| (matrix, 0))
+                }
+            }
+        } else if let Some((matrix, _)) = rival.take()
+            && let Some(results) = states::run(chain, matrix, data, pass, scores)?
+        {
+            return Ok(results);
+        }
     }
-    // A chain that does not forget by lenient standards will not by exact ones.
-    if let (_, Cutting::Guessed(_)) = sizes {
-        sizes = cutting(chain, data, recursion, BoundaryTolerance::ExactCuts)?;
-    }
-    let outcome = run_with(chain, data, pass, scores, BoundaryTolerance::ExactCuts, sizes)?;
-    Ok(outcome.expect("exact messages are never too lenient"))
 }
 
-/// None if the tolerance was too lenient for this data.
-fn run_with<P: Pass>(
+enum Outcome<T> {
+    Done(T),
+    Abandoned(Setback),
+}
+
+/// Refuses a workspace of `len` steps that the machine cannot hold for each thread.
+fn require_workspace(
+    chain: &dyn Chain,
+    data: &Data,
+    recursion: Recursion,
+    len: usize,
+) -> Result<()> {
+    // Extended range doubles the rows.
+    let rows =
+        2.0 * Trellis::step_bytes(chain, data, recursion) as f64 * len.min(data.num_rows()) as f64;
+    let columns = (chain.num_states() * STRIDE * size_of::<Lanes>()) as f64;
+    let threads = parallel::num_threads().min(data.num_rows().div_ceil(len.max(1) * LANES));
+    memory::require((rows + columns) * threads as f64, "the recursions")
+}
+
+fn run_segments<P: Pass>(
     chain: &dyn Chain,
     data: &Data,
     pass: &P,
     scores: Option<Sink>,
     tolerance: BoundaryTolerance,
-    (max_len, cutting): (usize, Cutting),
-) -> Result<Option<(Totals, P::Sum)>> {
+    Sizes { max_len, cutting, most_repairs }: Sizes,
+) -> Result<Outcome<(Totals, P::Sum)>> {
     let recursion = pass.recursion();
+    require_workspace(chain, data, recursion, max_len)?;
     let plan = Plan::new(data, max_len, step_cost(chain, recursion), pass.sum_len());
     let (mut storage, mut piece_scores) = (Vec::new(), vec![0.0; plan.pieces.len()]);
-    let cuts = Cuts::new(chain, data, recursion, tolerance, &plan, &mut storage);
+    let cuts = Cuts::new(chain, data, recursion, tolerance, &plan, &mut storage)?;
     let piece_scores = Sink::new(&mut piece_scores, 1);
 
     let run_task = |task| {
@@ -106,11 +109,11 @@ fn run_with<P: Pass>(
                     Cutting::InRounds => cuts.solve_in_rounds(trellis, group)?,
                     _ => cuts.solve(trellis, group, true, true)?,
                 }
-                if cuts.are_too_lenient() {
+                if cuts.setback().is_some() {
                     return Ok(());
                 }
                 totals.merge(score(trellis, scores, piece_scores));
-                pass.visit(&Posterior::new(chain, trellis, recursion), &mut sum)
+                pass.visit(&Posterior::of_trellis(chain, trellis, recursion), &mut sum)
             })
         })?;
         pass.finish(&mut sum);
@@ -118,12 +121,12 @@ fn run_with<P: Pass>(
     };
     match cutting {
         Cutting::Guessed(window) => cuts.guess(window)?,
-        Cutting::InOrder => _ = cuts.settle(false)?,
+        Cutting::InOrder => _ = cuts.settle(false, usize::MAX)?,
         Cutting::Needless | Cutting::InRounds => {}
     }
     let mut results = parallel::map(plan.num_tasks(), plan.worth_threads, run_task)?;
     if let Cutting::Guessed(_) = cutting {
-        let changed = cuts.settle(true)?;
+        let changed = cuts.settle(true, most_repairs)?;
         let is_changed = |task: &usize| {
             let mut pieces = plan
                 .sorted(*task)
@@ -132,14 +135,23 @@ fn run_with<P: Pass>(
             pieces.any(|piece| changed[piece as usize])
         };
         let again: Vec<usize> = (0..plan.num_tasks()).filter(is_changed).collect();
+        if !again.is_empty() {
+            Shortcut::RepairedCuts.note();
+        }
         let redone =
             parallel::map(again.len(), plan.worth_threads, |index| run_task(again[index]))?;
         again.into_iter().zip(redone).for_each(|(task, result)| results[task] = result);
     }
-    if cuts.are_too_lenient() {
-        return Ok(None);
+    if let Some(setback) = cuts.setback() {
+        return Ok(Outcome::Abandoned(setback));
     }
 
+    match cutting {
+        Cutting::Needless => {}
+        Cutting::InRounds => Shortcut::CutsInRounds.note(),
+        Cutting::Guessed(_) => Shortcut::GuessedCuts.note(),
+        Cutting::InOrder => Shortcut::CutsInOrder.note(),
+    }
     if let Some(scores) = scores {
         for piece in &plan.pieces {
             if let Some(cut) = piece.cut_after {
@@ -148,20 +160,12 @@ fn run_with<P: Pass>(
             }
         }
     }
-    let merged = results.into_iter().reduce(|(mut totals, mut sum), (more_totals, more)| {
-        totals.merge(more_totals);
-        pass.merge(&mut sum, more);
-        (totals, sum)
-    });
-    Ok(Some(merged.unwrap_or_else(|| (Totals::default(), pass.zero()))))
+    Ok(Outcome::Done(merge_all(pass, results)))
 }
 
 /// A sequence's last segment writes to `scores`, and the others to `piece_scores`.
 fn score(trellis: &Trellis, scores: Option<Sink>, piece_scores: Sink) -> Totals {
-    let has_gaps =
-        [Source::Obs, Source::Controls].iter().any(|&s| trellis.frame.has_gaps[s as usize]);
-    let mut totals =
-        Totals { num_observations: trellis.num_observations, has_gaps, ..Totals::default() };
+    let mut totals = Totals::of_frame(&trellis.frame, trellis.num_observations);
     for (lane, segment) in trellis.frame.segments.iter().enumerate() {
         let mut score = trellis.scores.0[lane];
         if let Some(step) = trellis.impossible_from(lane) {
@@ -188,6 +192,7 @@ pub fn for_each_frame<T: Send>(
 ) -> Result<Vec<T>> {
     let cached = CACHE_BYTES / Trellis::step_bytes(chain, data, Recursion::Filter);
     let max_len = data.num_rows().div_ceil(LANES).clamp(16, cached.max(64));
+    require_workspace(chain, data, Recursion::Filter, max_len)?;
     let plan = Plan::new(data, max_len, step_cost(chain, Recursion::Likelihood), 0);
     parallel::map(plan.num_tasks(), plan.worth_threads, |task| {
         let mut sum = zero();

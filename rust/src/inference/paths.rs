@@ -1,22 +1,17 @@
 //! State paths traced back through the filtered weights: the best one, or draws from the posterior.
 
-use super::kernels::with_compiled_size;
+use super::kernels::segments::with_compiled_size;
 use super::matrix::{Direction, Matrix};
 use super::semiring::*;
-use super::{Chain, Trellis};
-use crate::data::{Frame, Sink};
+use super::{Chain, Paths, Trellis};
+use crate::data::Frame;
+use crate::error::Result;
+use crate::parallel;
 use crate::random::Numbered;
 use crate::simd::*;
 
-#[derive(Clone, Copy)]
-pub struct Paths<'a> {
-    /// Viterbi has none.
-    pub seed: Option<u64>,
-    pub count: usize,
-    /// Path after path, each of `num_rows` integers.
-    pub out: Sink<'a>,
-    pub num_rows: usize,
-}
+/// So few paths take a moment, even through a long group.
+const PATHS_BETWEEN_CHECKS: usize = 16;
 
 /// States ride in vectors as the bits of integers.
 #[inline(always)]
@@ -26,12 +21,26 @@ fn state_of(states: &Lanes, lane: usize) -> usize {
 
 impl Trellis {
     /// The lanes in `given` have the state of their last step in `returning`.
-    pub fn trace_paths(&mut self, chain: &dyn Chain, paths: Paths, given: u8, write: bool) {
+    pub fn trace_paths(
+        &mut self,
+        chain: &dyn Chain,
+        paths: Paths,
+        given: u8,
+        write: bool,
+    ) -> Result<()> {
         let matrix = chain.matrix();
         let mut states = scratch::<Lanes>(self.frame.len + 1);
         let mut uniforms = scratch::<Lanes>(self.frame.len + 1);
+        // Without cuts nothing travels, and very many paths need no memory of their own.
+        let has_cuts =
+            self.frame.segments.iter().any(|own| own.cut_before.or(own.cut_after).is_some());
+        sized_to(&mut self.returning, if has_cuts { paths.count } else { 0 });
         for path in 0..paths.count {
-            let last = Lanes(self.returning[path].0.map(|state| f64::from_bits(state as u64)));
+            if path % PATHS_BETWEEN_CHECKS == PATHS_BETWEEN_CHECKS - 1 {
+                parallel::checkpoint()?;
+            }
+            let last = if has_cuts { self.returning[path] } else { Lanes::ZERO };
+            let last = Lanes(last.0.map(|state| f64::from_bits(state as u64)));
             let mut trace = Trace {
                 trellis: self,
                 matrix,
@@ -57,7 +66,9 @@ impl Trellis {
                 }
                 Form::ExtendedRange => vectorized!(|s| trace.run::<_, ExtendedRange<_>, 0>(s)),
             }
-            self.returning[path] = Lanes(states[0].0.map(|state| state.to_bits() as f64));
+            if has_cuts {
+                self.returning[path] = Lanes(states[0].0.map(|state| state.to_bits() as f64));
+            }
             if write {
                 if let Some(map) = chain.state_map() {
                     let states: &mut [u64] = bytemuck::cast_slice_mut(&mut states[1..]);
@@ -66,6 +77,7 @@ impl Trellis {
                 paths.out.skip(path * paths.num_rows).scatter(&self.frame, 0, &states[1..]);
             }
         }
+        Ok(())
     }
 }
 
@@ -134,7 +146,7 @@ impl Trace<'_> {
             }
             if K > 0 {
                 // Choosing among a few entries is quicker than fetching one for each lane.
-                let (next, rows) = (next.load(s).to_bits(), &small[..K * K]);
+                let (next, rows) = (next.load(s), &small[..K * K]);
                 current.store(choose(
                     s,
                     size,
@@ -142,9 +154,18 @@ impl Trace<'_> {
                     candidates,
                     #[inline(always)]
                     |i| {
-                        let mut entry = splat(s, rows[i * K]);
-                        for j in 1..K {
-                            entry = next.simd_eq(j as u64).select(splat(s, rows[i * K + j]), entry);
+                        let row = &rows[i * K..][..K];
+                        let mut entry = splat(s, row[0]);
+                        if is_wide(s) && K > 2 {
+                            let at = |j: usize| row.get(j).copied().unwrap_or(0.0);
+                            entry = look_up(gather(s, at), gather(s, |j| at(LANES + j)), next);
+                        } else {
+                            for j in 1..K {
+                                entry = next
+                                    .to_bits()
+                                    .simd_eq(j as u64)
+                                    .select(splat(s, row[j]), entry);
+                            }
                         }
                         W::load(s, &before[i]).times(W::from_raw(entry))
                     },

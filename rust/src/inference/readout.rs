@@ -2,13 +2,64 @@
 
 use std::ops::Range;
 
-use super::Trellis;
-use super::kernels::Product;
+use super::kernels::segments::Product;
 use super::matrix::{Direction, Matrix};
 use super::semiring::*;
+use super::{Chain, FilterSinks, Trellis};
+use crate::data::Sink;
 use crate::simd::*;
 
+/// Rows are read out about this many vectors at a time, which stay in the nearest cache.
+const READ_RUN: usize = 256;
+
 impl Trellis {
+    /// `places` has the column of each entry of the matrix's pattern.
+    pub fn write_pairs(&self, matrix: Option<&Matrix>, places: &[usize], sink: Sink) {
+        let width = sink.width();
+        for steps in chunks(self.frame.len, (READ_RUN / width.max(places.len())).max(1)) {
+            let mut packed = zeroed::<Lanes>(steps.len() * places.len());
+            let mut rows = zeroed::<Lanes>(steps.len() * width);
+            self.add_pairs(matrix, steps.clone(), &mut packed, [places.len(), 1]);
+            vectorized!(|s| {
+                for (row, packed) in rows.chunks_mut(width).zip(packed.chunks(places.len())) {
+                    for (&place, pair) in places.iter().zip(packed) {
+                        row[place].add(pair.load(s));
+                    }
+                }
+            });
+            sink.scatter(&self.frame, steps.start, &rows);
+        }
+    }
+
+    pub fn write_filter(&self, chain: &dyn Chain, sinks: FilterSinks) {
+        let (size, map) = (chain.num_states(), chain.state_map());
+        for steps in chunks(self.frame.len, (READ_RUN / size).max(1)) {
+            let wanted = |sink: Option<Sink>, width| sink.map_or(0, |_| width * steps.len());
+            let lens =
+                [size * steps.len(), wanted(sinks.predicted, size), wanted(sinks.log_densities, 1)];
+            let [mut filtered, mut predicted, mut densities] = lens.map(scratch::<Lanes>);
+            let matrix = chain.matrix();
+            self.read_filter(matrix, steps.clone(), &mut filtered, &mut predicted, &mut densities);
+            for (sink, rows) in [(sinks.filtered, filtered), (sinks.predicted, predicted)] {
+                if let Some(sink) = sink {
+                    let collapsed = map.map(|map| map.collapse(&rows));
+                    sink.scatter(&self.frame, steps.start, collapsed.as_deref().unwrap_or(&rows));
+                }
+            }
+            sinks.log_densities.inspect(|sink| sink.scatter(&self.frame, steps.start, &densities));
+        }
+    }
+
+    pub fn write_last_filtered(&self, sink: Sink) {
+        for (lane, segment) in self.frame.segments.iter().enumerate() {
+            if segment.cut_after.is_none() {
+                for (state, logs) in self.leaving[..self.num_states].iter().enumerate() {
+                    sink.set(segment.sequence, state, logs.0[lane]);
+                }
+            }
+        }
+    }
+
     /// Rows of filtered and of predicted probabilities, and each step's predictive log density.
     pub fn read_filter(
         &self,
@@ -77,24 +128,41 @@ impl Trellis {
         let transitions = cells(&self.transitions, self.num_transitions(matrix.is_none()));
         let lists = matrix.map(|matrix| matrix.lists(W::FORM, Direction::Backward));
         for t in steps.clone() {
-            let (gains, mut at) = (&gains[t * size..][..size], (t - steps.start) * step_stride);
-            for i in 0..size {
-                let before = W::load(s, &filtered[t * size + i]);
-                if let Some(lists) = lists {
-                    for &(j, entry) in lists.of(i) {
-                        let pair = before.times(W::constant(s, entry)).times(W::load(s, &gains[j]));
-                        out[at].add(pair.value());
-                        at += entry_stride;
+            let (filtered, gains) = (&filtered[t * size..][..size], &gains[t * size..][..size]);
+            macro_rules! for_each_pair {
+                (|$pair:ident| $body:expr) => {
+                    for i in 0..size {
+                        let before = W::load(s, &filtered[i]);
+                        if let Some(lists) = lists {
+                            for &(j, entry) in lists.of(i) {
+                                let $pair = before
+                                    .times(W::constant(s, entry))
+                                    .times(W::load(s, &gains[j]));
+                                $body
+                            }
+                        } else {
+                            for (cell, gain) in
+                                transitions[(t * size + i) * size..][..size].iter().zip(gains)
+                            {
+                                let $pair = before.times(W::load(s, cell)).times(W::load(s, gain));
+                                $body
+                            }
+                        }
                     }
-                } else {
-                    for (cell, gain) in
-                        transitions[(t * size + i) * size..][..size].iter().zip(gains)
-                    {
-                        out[at].add(before.times(W::load(s, cell)).times(W::load(s, gain)).value());
-                        at += entry_stride;
-                    }
-                }
+                };
             }
+            // As for the smoothed probabilities, huge exponents may have been rounded.
+            let mut normalizer = None;
+            if W::FORM == Form::ExtendedRange {
+                let mut total = W::zero(s);
+                for_each_pair!(|pair| total = total.plus(pair));
+                normalizer = Some(Normalizer::new(total));
+            }
+            let mut at = (t - steps.start) * step_stride;
+            for_each_pair!(|pair| {
+                out[at].add(Normalizer::probability(normalizer, pair));
+                at += entry_stride;
+            });
         }
     }
 }
@@ -106,10 +174,9 @@ fn normalize<S: Simd, W: Semiring<S>>(s: S, row: &[W::Cell], out: &mut [Lanes]) 
     for cell in row {
         total = total.plus(W::load(s, cell));
     }
-    let factor = total.rescaler().0;
-    let inverse = splat(s, 1.0) / total.times(factor).value();
+    let normalizer = Normalizer::new(total);
     for (cell, out) in row.iter().zip(out) {
-        out.store(W::load(s, cell).times(factor).value() * inverse);
+        out.store(normalizer.apply(W::load(s, cell)));
     }
     total
 }

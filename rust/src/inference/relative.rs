@@ -3,13 +3,54 @@
 use std::ops::Range;
 
 use super::semiring::{Form, NEGLIGIBLE};
-use super::{Chain, Trellis, log_densities};
-use crate::data::{Data, Source};
+use super::{Chain, Matrix, Trellis, log_densities};
+use crate::data::{Data, Frame, Source};
 use crate::error::Result;
+use crate::shortcuts::Shortcut;
 use crate::simd::*;
 
+/// The densities of so many states and steps stay in the nearest cache.
+const CACHED_DENSITIES: usize = 512;
+/// With fewer steps, a model spends more on its calls for each state than on their rows.
+const FEWEST_STEPS: usize = 32;
+
+/// How many steps' densities to find in one call.
+pub fn steps_at_once(num_states: usize) -> usize {
+    (CACHED_DENSITIES / num_states).next_multiple_of(STEP_TILE).clamp(FEWEST_STEPS, CHUNK)
+}
+
+/// Fills a column of `out` for each emitting state with what `from_relative` takes, and `shifts`
+/// with the logs left out. Returns the number of scored rows.
+pub fn relative_densities(
+    chain: &dyn Chain,
+    data: &Data,
+    frame: &Frame,
+    form: Form,
+    steps: Range<usize>,
+    out: &mut [Lanes],
+    shifts: &mut [Lanes],
+) -> Result<usize> {
+    let live = frame.live[steps.start];
+    // Gaps and known states need the logs.
+    let is_plain = form == Form::Scaled
+        && steps.start >= frame.complete_from
+        && live == frame.live[steps.end - 1]
+        // Idle lanes would get the densities of a placeholder, and raise the underflow bound.
+        && (live == ALL_LANES || chain.matrix().is_some_and(Matrix::mixes))
+        && !frame.has_gaps.contains(&true)
+        && [Source::Known, Source::Densities].iter().all(|&own| data.table(own).width() == 0);
+    if is_plain && chain.relative_densities(frame, steps.clone(), out, shifts) {
+        Shortcut::RelativeDensities.note();
+        return Ok(steps.len() * live.count_ones() as usize);
+    }
+    let num_scored = log_densities(chain, data, frame, steps.clone(), out)?;
+    find_shifts(form, steps.len(), out, shifts);
+    apply_shifts(form, out, &shifts[..steps.len()]);
+    Ok(num_scored)
+}
+
 impl Trellis {
-    /// Fills `densities` with what `from_relative` takes, and `shifts` with the logs left out.
+    /// Like `relative_densities`, for each chain state.
     pub fn find_densities(
         &mut self,
         chain: &dyn Chain,
@@ -18,62 +59,65 @@ impl Trellis {
         densities: &mut [Lanes],
         shifts: &mut [Lanes],
     ) -> Result<()> {
-        let (frame, live) = (&self.frame, self.frame.live[steps.start]);
-        // First and last steps, gaps and known states all need the logs.
-        let is_plain = self.form == Form::Scaled
-            && steps.start >= frame.complete_from.max(usize::from(frame.starting != 0))
-            && live == frame.live[steps.end]
-            // Idle lanes would get the densities of a placeholder, which could raise the underflow bound.
-            && (live == ALL_LANES || chain.matrix().is_some_and(|matrix| matrix.mixes()))
-            && !frame.has_gaps.contains(&true)
-            && [Source::Known, Source::Densities].iter().all(|&own| data.table(own).width() == 0);
+        let frame = &self.frame;
+        let has_edges = (steps.start == 0 && frame.starting != 0)
+            || frame.live[steps.start] != frame.live[steps.end];
         let shared = chain.state_map().filter(|map| map.shares_densities());
         let mut unexpanded = shared.map(|map| scratch::<Lanes>(map.num_model_states() * STRIDE));
         let own = unexpanded.as_deref_mut().unwrap_or(densities);
-        let is_relative = is_plain && chain.relative_densities(frame, steps.clone(), own, shifts);
-        self.num_observations += if is_relative {
-            steps.len() * live.count_ones() as usize
-        } else {
+        self.num_observations += if has_edges {
             log_densities(chain, data, frame, steps.clone(), own)?
+        } else {
+            relative_densities(chain, data, frame, self.form, steps.clone(), own, shifts)?
         };
         if let Some((map, own)) = shared.zip(unexpanded) {
             map.expand(&own, steps.len().next_multiple_of(STEP_TILE), densities);
         }
-        if !is_relative {
-            self.relate(steps, densities, shifts);
+        if has_edges {
+            self.relate_at_edges(steps, densities, shifts);
         }
         Ok(())
     }
 
-    /// Makes log densities relative, and notes those of each last step.
-    fn relate(&mut self, steps: Range<usize>, densities: &mut [Lanes], shifts: &mut [Lanes]) {
-        let (frame, size, form) = (&self.frame, self.num_states, self.form);
-        let densities = &mut densities[..size * STRIDE];
-        let shifts = &mut shifts[..steps.len().next_multiple_of(STEP_TILE)];
-        let live = &frame.live[steps.start..=steps.end];
-        vectorized!(|s| {
-            if steps.start == 0 && frame.starting != 0 {
-                // The initial distribution joins the densities, where its zeros cannot harm scaling.
-                for (column, log) in densities.chunks_mut(STRIDE).zip(&self.entering) {
-                    column[0].add(only(mask(s, frame.starting), log.load(s)));
+    /// Makes log densities relative, with the start at a first step, and notes each last step's.
+    fn relate_at_edges(
+        &mut self,
+        steps: Range<usize>,
+        densities: &mut [Lanes],
+        shifts: &mut [Lanes],
+    ) {
+        let (starting, live) = (self.frame.starting, &self.frame.live[steps.start..=steps.end]);
+        if steps.start == 0 && starting != 0 {
+            // The start joins the densities, where its zeros cannot harm scaling.
+            vectorized!(
+                |s| for (column, log) in densities.chunks_mut(STRIDE).zip(&self.entering) {
+                    column[0].add(only(mask(s, starting), log.load(s)));
                 }
-            }
-            match form {
-                Form::MaxPlus => shifts.fill(Lanes::ZERO),
-                _ => find_highest(s, densities, shifts),
-            }
-            let any_ends = live[0] != live[steps.len()];
-            for t in (0..if any_ends { steps.len() } else { 0 }).filter(|&t| live[t] != live[t + 1])
-            {
-                let ending = mask(s, live[t] & !live[t + 1]);
-                for (last, column) in self.leaving.iter_mut().zip(densities.chunks(STRIDE)) {
-                    last.store_where(ending, column[t].load(s) - shifts[t].load(s));
-                }
-            }
-            if form != Form::MaxPlus {
-                relate_all(s, densities, &shifts[..steps.len()], form);
+            );
+        }
+        find_shifts(self.form, steps.len(), densities, shifts);
+        vectorized!(|s| for t in (0..steps.len()).filter(|&t| live[t] != live[t + 1]) {
+            let ending = mask(s, live[t] & !live[t + 1]);
+            for (last, column) in self.leaving.iter_mut().zip(densities.chunks(STRIDE)) {
+                last.store_where(ending, column[t].load(s) - shifts[t].load(s));
             }
         });
+        apply_shifts(self.form, densities, &shifts[..steps.len()]);
+    }
+}
+
+/// `MaxPlus` works on logs of any size, and needs none.
+fn find_shifts(form: Form, len: usize, densities: &[Lanes], shifts: &mut [Lanes]) {
+    let shifts = &mut shifts[..len.next_multiple_of(STEP_TILE)];
+    match form {
+        Form::MaxPlus => shifts.fill(Lanes::ZERO),
+        _ => vectorized!(|s| find_highest(s, densities, shifts)),
+    }
+}
+
+fn apply_shifts(form: Form, densities: &mut [Lanes], shifts: &[Lanes]) {
+    if form != Form::MaxPlus {
+        vectorized!(|s| relate_all(s, densities, shifts, form));
     }
 }
 

@@ -2,48 +2,17 @@
 
 use std::cell::Cell;
 
-use super::forward::Keep;
-use super::paths::Paths;
+use super::recursion::{Keep, Recursion};
 use super::semiring::Form;
 use super::splitting::{BoundaryTolerance, LOG_IGNORED};
 use super::{Chain, Matrix};
-use crate::data::{Data, Frame, Segment, Source};
+use crate::data::{Data, Frame, Segment};
 use crate::error::Result;
+use crate::shortcuts::Shortcut;
 use crate::simd::*;
 
 /// A thread gives back a workspace that has grown beyond this.
 const KEPT_BYTES: usize = 1 << 26;
-
-#[derive(Clone, Copy)]
-pub enum Recursion<'a> {
-    Likelihood,
-    Filter,
-    Smooth,
-    Paths(Paths<'a>),
-}
-
-impl Recursion<'_> {
-    pub fn is_viterbi(&self) -> bool {
-        matches!(self, Self::Paths(Paths { seed: None, .. }))
-    }
-
-    pub fn keep(&self) -> Keep {
-        match self {
-            Self::Likelihood => Keep::Nothing,
-            Self::Filter | Self::Paths(_) => Keep::Filtered,
-            Self::Smooth => Keep::All,
-        }
-    }
-
-    /// The size of what travels backward over a cut: a posterior, or a state for each path.
-    pub fn backward_width(&self, num_states: usize) -> usize {
-        match self {
-            Self::Likelihood | Self::Filter => 0,
-            Self::Smooth => num_states,
-            Self::Paths(paths) => paths.count,
-        }
-    }
-}
 
 /// Rows of `num_states` weights, one row for each step.
 #[derive(Default)]
@@ -58,7 +27,8 @@ pub struct Trellis {
     /// The smoothed probabilities.
     pub posterior: Vec<Lanes>,
     pub form: Form,
-    /// The log distribution of step 0 in starting lanes, and else the log filtered distribution of the step before.
+    /// The log distribution of step 0 in starting lanes, and else the log filtered distribution of
+    /// the step before.
     pub entering: Vec<Lanes>,
     /// The backward message about each segment's last step, then about the step before its first.
     pub returning: Vec<Lanes>,
@@ -99,11 +69,10 @@ impl Trellis {
         let size = chain.num_states();
         let rows =
             [0, 1, 3][recursion.keep() as usize] + if chain.matrix().is_none() { size } else { 0 };
-        let columns: usize = Source::ALL.iter().map(|&source| data.table(source).width()).sum();
-        (rows * size + columns + 1) * size_of::<Lanes>()
+        (rows * size + data.num_columns() + 1) * size_of::<Lanes>()
     }
 
-    /// Loads a group, with the distribution that each segment enters with: uniform where it is unknown.
+    /// Loads a group, with the distribution that enters each segment: uniform where it is unknown.
     pub fn load(&mut self, chain: &dyn Chain, data: &Data, group: &[Segment]) -> Result<()> {
         self.frame.load(data, group, chain.num_lags(), chain.supports())?;
         self.num_states = chain.num_states();
@@ -146,7 +115,7 @@ impl Trellis {
         };
         let is_bounded = self.form == Form::Scaled && !chain.matrix().is_some_and(Matrix::mixes);
         if !(is_bounded && self.frame.segments.iter().enumerate().any(is_hopeless))
-            && self.forward(chain, data, recursion.keep(), inexact)?
+            && self.forward(chain, data, recursion, inexact)?
             && self
                 .frame
                 .segments
@@ -154,22 +123,33 @@ impl Trellis {
                 .zip(self.dropped.0)
                 .all(|(own, mass)| mass <= allowance(own))
         {
+            if is_bounded {
+                Shortcut::UnderflowBound.note();
+            }
             return Ok(true);
         }
         if inexact != 0 {
             return Ok(false);
         }
+        Shortcut::ExtendedRange.note();
         self.form = Form::ExtendedRange;
-        self.forward(chain, data, recursion.keep(), 0)
+        self.forward(chain, data, recursion, 0)
     }
 
     /// Runs backward. The lanes in `given` start from `returning`, the others from their filter.
-    pub fn turn_back(&mut self, chain: &dyn Chain, recursion: Recursion, given: u8, write: bool) {
+    pub fn turn_back(
+        &mut self,
+        chain: &dyn Chain,
+        recursion: Recursion,
+        given: u8,
+        write: bool,
+    ) -> Result<()> {
         match recursion {
             Recursion::Likelihood | Recursion::Filter => {}
             Recursion::Smooth => self.backward(chain.matrix(), given),
-            Recursion::Paths(paths) => self.trace_paths(chain, paths, given, write),
+            Recursion::Paths(paths) => self.trace_paths(chain, paths, given, write)?,
         }
+        Ok(())
     }
 
     /// A copy of what smoothing would overwrite.

@@ -10,6 +10,7 @@ mod online;
 mod parts;
 mod results;
 mod search;
+mod shortcuts;
 mod statistics;
 mod utilities;
 
@@ -35,6 +36,8 @@ mod _core {
     };
     #[pymodule_export]
     use super::search::{Sample, Search, density_sums, diverging_origins, floored, surprises};
+    #[pymodule_export]
+    use super::shortcuts::{set_kernel, shortcuts_taken};
     #[pymodule_export]
     use super::statistics::Statistics;
     #[pymodule_export]

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::data::{Design, Frame};
+use crate::shortcuts::Shortcut;
 use crate::simd::*;
 
 /// Next to a state's heaviest row, rows lighter than this share are lost in rounding.
@@ -41,6 +42,7 @@ pub fn for_each_chunk(
             let count: usize = heavy.iter().map(|lanes| lanes.count_ones() as usize).sum();
             if count * (gather_cost + step_cost) < LANES * frame.len * step_cost {
                 gathered[state] = 1;
+                Shortcut::GatheredRows.note();
                 visit_gathered(design, frame, posterior, state, heavy, visit);
             }
         }

@@ -45,6 +45,7 @@ impl Moments {
     }
 
     /// For `i <= j`.
+    #[inline]
     fn index(&self, i: usize, j: usize) -> usize {
         let (width, full) = (self.mean.len(), self.num_full_rows);
         if i < full { i * width + j } else { full * width + i - full }
@@ -62,6 +63,7 @@ impl Moments {
     }
 
     /// Adds to the co-moment of two residuals, `i <= j`.
+    #[inline]
     pub fn add_spread(&mut self, i: usize, j: usize, value: f64) {
         let index = self.index(self.num_regressors + i, self.num_regressors + j);
         self.products[index] += value;

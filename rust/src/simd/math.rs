@@ -1,6 +1,6 @@
 //! Exponentials and logarithms of vectors.
 
-use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, SQRT_2};
 
 use super::*;
 
@@ -22,6 +22,38 @@ const EXP2_SERIES: [f64; 11] = [
     5.550_410_866_482_16e-2,
     0.240_226_506_959_100_97,
     LN_2,
+];
+
+/// `2^(j / 16)`, and a Chebyshev fit of `(2^(r / 16) - 1) / r` for `|r| <= 1/2`.
+const SIXTEENTHS: [[f64; LANES]; 2] = [
+    [
+        1.0,
+        1.044_273_782_427_413_8,
+        1.090_507_732_665_257_7,
+        1.138_788_634_756_691_6,
+        1.189_207_115_002_721,
+        1.241_857_812_073_484,
+        1.296_839_554_651_009_6,
+        1.354_255_546_936_892_7,
+    ],
+    [
+        SQRT_2,
+        1.476_826_145_939_499_3,
+        1.542_210_825_407_940_7,
+        1.610_490_331_949_254_3,
+        1.681_792_830_507_429,
+        1.756_252_160_373_299_5,
+        1.834_008_086_409_342_4,
+        1.915_206_561_397_147_4,
+    ],
+];
+const SIXTEENTH_SERIES: [f64; 6] = [
+    9.181_334_960_907_254e-12,
+    1.271_608_503_034_998_7e-9,
+    1.467_610_032_183_767_2e-7,
+    1.355_080_777_749_983e-5,
+    9.383_847_928_089_873e-4,
+    0.043_321_698_784_996_61,
 ];
 
 /// Chebyshev fit of `2 atanh(f) / f` in `f^2`, for the `f` that `ln` forms.
@@ -85,6 +117,13 @@ pub fn split_exp<S: Simd>(x: Vector<S>) -> (Vector<S>, Vector<S>) {
 /// since one alone would wait on its own latency.
 #[inline(always)]
 pub fn exp_each_above<S: Simd, const N: usize>(x: [Vector<S>; N], cutoff: f64) -> [Vector<S>; N] {
+    if is_wide(x[0].simd) {
+        let mut values = x;
+        for i in 0..N {
+            values[i] = exp_by_table(x[i], cutoff);
+        }
+        return values;
+    }
     let (mut rests, mut rounded, mut sums) = (x, x, x);
     for i in 0..N {
         rounded[i] = x[i].mul_add(LOG2_E, ROUNDER);
@@ -108,6 +147,23 @@ pub fn exp_each_above<S: Simd, const N: usize>(x: [Vector<S>; N], cutoff: f64) -
         sums[i] = only(rounded[i].simd_gt(cutoff * LOG2_E + ROUNDER), Vector::from_bits(bits));
     }
     sums
+}
+
+/// Where a lookup among sixteen numbers is one instruction, it halves the series.
+#[inline(always)]
+fn exp_by_table<S: Simd>(x: Vector<S>, cutoff: f64) -> Vector<S> {
+    const SCALE: f64 = 16.0 * LOG2_E;
+    let (s, rounded) = (x.simd, x.mul_add(SCALE, ROUNDER));
+    let rest = x.mul_sub(SCALE, rounded - ROUNDER);
+    let mut series = splat(s, SIXTEENTH_SERIES[0]);
+    for term in &SIXTEENTH_SERIES[1..] {
+        series = series.mul_add(rest, *term);
+    }
+    let [low, high] = &SIXTEENTHS;
+    let root = look_up(Vector::load_array_ref(s, low), Vector::load_array_ref(s, high), rounded);
+    let power = (rounded.to_bits() << 48u32) & !MANTISSA_BITS;
+    let bits = (root * rest).mul_add(series, root).to_bits() + power;
+    only(rounded.simd_gt(cutoff * SCALE + ROUNDER), Vector::from_bits(bits))
 }
 
 /// Saturates at `exp(709)`, and is never subnormal.

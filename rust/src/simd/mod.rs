@@ -16,7 +16,7 @@ pub use fearless_simd::prelude::*;
 pub use gram::{Rows, add_gram};
 pub use panels::{Columns, Output, Panels, TILE_ROWS};
 pub use scratch::{Scratch, scratch, zeroed};
-pub use transpose::{transposed, transposed_from};
+pub use transpose::{Shuffle, look_up, transposed, transposed_from};
 
 pub const LANES: usize = 8;
 pub const ALL_LANES: u8 = u8::MAX;
@@ -110,12 +110,18 @@ pub fn raise<S: Simd>(floor: Vector<S>, candidate: Vector<S>) -> Vector<S> {
 }
 
 /// The positions of the set bits.
-pub fn lanes_of(mut bits: u8) -> impl Iterator<Item = usize> {
+#[inline(always)]
+pub fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
-        let lane = (bits != 0).then_some(bits.trailing_zeros() as usize);
+        let position = (bits != 0).then_some(bits.trailing_zeros() as usize);
         bits &= bits.wrapping_sub(1);
-        lane
+        position
     })
+}
+
+#[inline(always)]
+pub fn lanes_of(bits: u8) -> impl Iterator<Item = usize> {
+    set_bits(bits.into())
 }
 
 /// The first `len` items of a buffer that only ever grows. They hold stale values.

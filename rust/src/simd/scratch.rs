@@ -8,6 +8,9 @@ use bytemuck::Pod;
 
 use super::{Lanes, sized_to};
 
+/// A larger buffer goes back to the system, so that one large call does not hold memory for good.
+const KEPT_BYTES: usize = 16 << 20;
+
 thread_local! {
     static SPARE: RefCell<Vec<Vec<Lanes>>> = const { RefCell::new(Vec::new()) };
 }
@@ -55,6 +58,8 @@ impl<T: Pod> DerefMut for Scratch<T> {
 impl<T> Drop for Scratch<T> {
     #[inline]
     fn drop(&mut self) {
-        SPARE.with_borrow_mut(|spare| spare.push(std::mem::take(&mut self.buffer)));
+        if size_of_val(&self.buffer[..]) <= KEPT_BYTES {
+            SPARE.with_borrow_mut(|spare| spare.push(std::mem::take(&mut self.buffer)));
+        }
     }
 }

@@ -155,3 +155,21 @@ pub fn random_weights(generator: &mut Generator, size: usize, fill: f64) -> Arra
         f64::from(i == j || generator.random_bool(fill)) * generator.random_range(0.05..1.0)
     })
 }
+
+/// State `i` passes to `i + d` with weight `steps[d]`, around a ring or not.
+pub fn banded(size: usize, steps: &[f64], is_ring: bool) -> Array2<f64> {
+    Array2::from_shape_fn((size, size), |(i, j)| {
+        let step = steps.get((j + size - i) % size).filter(|_| is_ring || j >= i);
+        step.copied().unwrap_or(0.0)
+    })
+}
+
+/// Unit Gaussians `gap` apart, on rows near the means of `path`.
+pub fn along(size: usize, gap: f64, path: impl Iterator<Item = usize>) -> Array2<f64> {
+    let generator = &mut rhmm::random::stream(0, size);
+    let values: Vec<f64> =
+        path.map(|state| gap * state as f64 + generator.random_range(-1.5..1.5)).collect();
+    Array2::from_shape_fn((values.len(), size), |(row, state)| {
+        -0.5 * (values[row] - gap * state as f64).powi(2)
+    })
+}

@@ -95,13 +95,22 @@ impl Results {
             predicted: Some(table(&mut self.predicted, num_rows, size)),
             log_densities: Some(table(&mut self.log_predictive, num_rows, 1)),
         };
+        let (mut rows, mut densities) = (Vec::new(), Vec::new());
+        let in_lanes = [table(&mut rows, num_rows, size), table(&mut densities, num_rows, 1)];
         let last = table(&mut self.log_last, case.ends.len(), case.num_states());
         let visit = |posterior: &Posterior, _: &mut [f64]| {
             posterior.write_filter(sinks);
             posterior.write_last_filtered(last);
+            let frame = posterior.frame();
+            let [rows, densities] = posterior.filtered(0..frame.len);
+            in_lanes[0].scatter(frame, 0, &rows);
+            in_lanes[1].scatter(frame, 0, &densities);
         };
         let pass = Visit { recursion: Recursion::Filter, exact_ends: true, sum_len: 0, visit };
         run(case, &case.data(), &pass, None).unwrap();
+        let pairs =
+            rows.iter().zip(&self.filtered).chain(densities.iter().zip(&self.log_predictive));
+        assert!(pairs.into_iter().all(|(a, b)| (a - b).abs() <= 1e-14 * b.abs().max(1.0)));
     }
 
     fn smooth(&mut self, case: &Case) {

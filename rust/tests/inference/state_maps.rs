@@ -7,7 +7,8 @@ use rhmm::random::{Generator, stream};
 
 use crate::case::{Case, random_logs, random_weights};
 use crate::reference::{by_enumeration, in_log_space};
-use crate::results::{Results, paths};
+use crate::results::paths;
+use crate::settings::{alone, assert_exact};
 
 fn random_case(generator: &mut Generator, seed: usize, lengths: &[usize]) -> Case {
     let num_model_states = generator.random_range(1..4);
@@ -37,7 +38,7 @@ fn mapped_results_equal_sums_over_all_paths() {
     for seed in 0..60 {
         let case = random_case(&mut stream(1, seed), seed, &[5, 1, 3]);
         let exact = by_enumeration(&case);
-        Results::of(&case).assert_close(&exact, 1e-12, &format!("seed {seed}"));
+        assert_exact(&case, &exact, 1e-12, &format!("seed {seed}"));
         in_log_space(&case).assert_close(&exact, 1e-12, &format!("reference, seed {seed}"));
     }
 }
@@ -60,12 +61,13 @@ pub fn semi_markov(generator: &mut Generator, size: usize, max_age: usize, len: 
 fn a_long_semi_markov_sequence_equals_log_space() {
     for (size, max_age, len) in [(2, 3, 900), (3, 21, 5000), (4, 50, 3000)] {
         let case = semi_markov(&mut stream(2, size), size, max_age, len);
-        Results::of(&case).assert_close(&in_log_space(&case), 1e-11, &format!("{size} states"));
+        assert_exact(&case, &in_log_space(&case), 1e-11, &format!("{size} states"));
     }
 }
 
 #[test]
 fn drawn_paths_visit_model_states_as_often_as_the_posterior_says() {
+    let _alone = alone();
     let (case, count) = (semi_markov(&mut stream(3, 0), 3, 2, 6), 20_000);
     let mut shares = vec![0.0; 6 * case.num_model_states()];
     for (at, &state) in paths(&case, Some(0), count).0.iter().enumerate() {

@@ -8,6 +8,7 @@ use super::{Gaussian, student};
 use crate::data::Frame;
 use crate::emissions::Density;
 use crate::regression::{Chunk, Sums, for_each_chunk};
+use crate::shortcuts::Shortcut;
 use crate::simd::*;
 
 /// Residuals may be taken from the moments, and not row by row, while the terms of the regression
@@ -35,6 +36,7 @@ impl Gaussian {
 
         let is_plain = !has_partial_rows && self.dofs.is_none();
         if is_plain && self.can_skip_residuals(frame, usable, sums) {
+            Shortcut::OutputMoments.note();
             let max_len = (CHUNK_VECTORS / (num_terms + size + num_states.min(8))).max(CHUNK);
             // Without regressors the residuals are a mere shift, so nothing has to wait.
             let first = if num_terms == 1 { 0 } else { num_states };

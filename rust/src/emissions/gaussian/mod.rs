@@ -3,6 +3,7 @@
 mod collect;
 mod covariances;
 mod distances;
+mod gaps;
 mod prior;
 mod student;
 mod update;

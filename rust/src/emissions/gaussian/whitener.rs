@@ -1,15 +1,20 @@
 //! Squared Mahalanobis distances under a full covariance, by the inverse of its lower factor.
 
-use ndarray::ArrayView2;
+use std::sync::OnceLock;
+
+use ndarray::{Array2, ArrayView2};
 
 use crate::simd::*;
 
+/// So many rows, for as many steps, keep sixteen sums in registers.
 const BAND: usize = 4;
 
 #[derive(Clone)]
 pub struct Whitener {
     /// Band of rows after band, each by columns up to its diagonal.
     columns: Vec<[f64; BAND]>,
+    size: usize,
+    precision: OnceLock<Vec<f64>>,
 }
 
 impl Whitener {
@@ -19,7 +24,20 @@ impl Whitener {
         };
         let bands = chunks(inverse.nrows(), BAND);
         let columns = bands.flat_map(|rows| (0..rows.end).map(move |j| column(rows.start, j)));
-        Self { columns: columns.collect() }
+        Self { columns: columns.collect(), size: inverse.nrows(), precision: OnceLock::new() }
+    }
+
+    /// The inverse of the covariance, by rows.
+    pub fn precision(&self) -> &[f64] {
+        self.precision.get_or_init(|| {
+            let (mut inverse, mut columns) = (Array2::zeros([self.size; 2]), self.columns.iter());
+            for rows in chunks(self.size, BAND) {
+                for (j, column) in columns.by_ref().take(rows.end).enumerate() {
+                    rows.clone().zip(column).for_each(|(i, &entry)| inverse[[i, j]] = entry);
+                }
+            }
+            inverse.t().dot(&inverse).into_iter().collect()
+        })
     }
 
     /// Writes `line[0]` times the squared distance of `y` from `centres`, plus `line[1]`.

@@ -1,8 +1,4 @@
-//! Products with the transition matrix, and sums over its entries.
+//! The two ways to fill a vector: with eight segments, or with eight neighbouring states.
 
-mod counts;
-mod product;
-mod pruned;
-
-pub use product::Product;
-pub(super) use product::{two_rows, with_compiled_size};
+pub mod segments;
+pub mod states;

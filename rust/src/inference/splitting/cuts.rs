@@ -3,18 +3,27 @@
 //! A piece's result is exact if the message that it assumed agrees with the one that its neighbour
 //! found, and that neighbour is exact. Later steps cannot widen a difference between two messages.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::OnceLock;
 
 use super::underflow::{BoundaryTolerance, LOG_IGNORED};
 use crate::data::{Data, Plan, Segment, Sink};
 use crate::error::Result;
 use crate::inference::trellis::Trellis;
 use crate::inference::{Chain, Recursion};
-use crate::parallel;
 use crate::simd::{LANES, Lanes, sized_to};
+use crate::{memory, parallel};
+
+/// Two runs that have forgotten their starts still differ by the rounding of their last steps: by
+/// this ratio, and by this share of a large log.
+const ROUNDED_RATIO: f64 = 2e-13;
+const ROUNDED_LOG: f64 = 2e-15;
+/// The same for smoothed probabilities, which have been through both recursions.
+const ROUNDED_POSTERIOR: f64 = 5e-13;
+/// A difference in a smoothed probability that is far below the precision promised for them.
+const IGNORED_POSTERIOR: f64 = 1e-40;
 
 fn logs_agree(a: f64, b: f64) -> bool {
-    a == b || (a - b).abs() <= 2e-13 + 2e-15 * a.abs().min(b.abs())
+    a == b || (a - b).abs() <= ROUNDED_RATIO + ROUNDED_LOG * a.abs().min(b.abs())
 }
 
 /// Whether two entries of log filtered distributions are the same, as far as `tolerance` can tell.
@@ -29,7 +38,7 @@ pub fn forward_agreement(tolerance: BoundaryTolerance) -> fn(f64, f64) -> bool {
 
 /// For posteriors, whose absolute errors never grow, and for states.
 fn values_agree(a: f64, b: f64) -> bool {
-    (a - b).abs() <= 5e-13 * a.min(b) + 1e-40
+    (a - b).abs() <= ROUNDED_POSTERIOR * a.min(b) + IGNORED_POSTERIOR
 }
 
 /// The messages of one direction. Row `p` is about the last step before piece `p`.
@@ -61,11 +70,11 @@ impl<'a> Messages<'a> {
 
     /// Fills the lanes whose segment has that cut with what is assumed there, and returns them.
     fn hand_out(&self, group: &[Segment], cut_of: CutOf, message: &mut Vec<Lanes>) -> u8 {
-        let (message, mut lanes) = (sized_to(message, self.assumed.width()), 0);
+        let mut lanes = 0;
         for (lane, cut) in
             group.iter().enumerate().filter_map(|(lane, segment)| Some((lane, cut_of(segment)?)))
         {
-            message
+            sized_to(message, self.assumed.width())
                 .iter_mut()
                 .enumerate()
                 .for_each(|(column, entry)| entry.0[lane] = self.assumed.get(cut as usize, column));
@@ -92,6 +101,15 @@ type CutOf = fn(&Segment) -> Option<u32>;
 const BEFORE: CutOf = |segment| segment.cut_before;
 const AFTER: CutOf = |segment| segment.cut_after;
 
+/// Why a pass must start again in another way.
+#[derive(Clone, Copy)]
+pub enum Setback {
+    /// Some piece could not bear the error in its message.
+    TooLenient,
+    /// Mending the guesses piece after piece has cost as much as the other kernel would.
+    TooManyRepairs,
+}
+
 pub struct Cuts<'a> {
     chain: &'a dyn Chain,
     data: &'a Data<'a>,
@@ -101,7 +119,7 @@ pub struct Cuts<'a> {
     worth_threads: bool,
     forward: Messages<'a>,
     backward: Messages<'a>,
-    too_lenient: AtomicBool,
+    setback: OnceLock<Setback>,
 }
 
 impl<'a> Cuts<'a> {
@@ -112,15 +130,17 @@ impl<'a> Cuts<'a> {
         tolerance: BoundaryTolerance,
         plan: &'a Plan,
         storage: &'a mut Vec<f64>,
-    ) -> Self {
+    ) -> Result<Self> {
         let (size, rows) = (chain.num_states(), 2 * plan.pieces.len());
         let backward_width = recursion.backward_width(size);
+        let bytes = rows as f64 * (size + backward_width) as f64 * size_of::<f64>() as f64;
+        memory::require(bytes, "the messages between the pieces of long sequences")?;
         storage.resize(rows * (size + backward_width), f64::NAN);
         let (forward, backward) = storage.split_at_mut(rows * size);
         let forward = Messages::new(forward, size, forward_agreement(tolerance));
         let backward = Messages::new(backward, backward_width, values_agree);
         let (pieces, worth_threads) = (&plan.pieces[..], plan.worth_threads);
-        Self {
+        Ok(Self {
             chain,
             data,
             recursion,
@@ -129,14 +149,13 @@ impl<'a> Cuts<'a> {
             worth_threads,
             forward,
             backward,
-            too_lenient: false.into(),
-        }
+            setback: OnceLock::new(),
+        })
     }
 
-    /// Whether some piece could not bear the error in its message. Nothing more is then solved,
-    /// and the pass must start again with exact messages.
-    pub fn are_too_lenient(&self) -> bool {
-        self.too_lenient.load(Relaxed)
+    /// Once there is one, nothing more is solved.
+    pub fn setback(&self) -> Option<Setback> {
+        self.setback.get().copied()
     }
 
     /// Runs forward and records what leaves. Returns whether the pass goes on.
@@ -147,7 +166,7 @@ impl<'a> Cuts<'a> {
         recursion: Recursion,
     ) -> Result<bool> {
         if !trellis.filter(self.chain, self.data, recursion, self.tolerance)? {
-            self.too_lenient.store(true, Relaxed);
+            self.setback.get_or_init(|| Setback::TooLenient);
             return Ok(false);
         }
         self.forward.record(group, AFTER, &trellis.leaving);
@@ -166,7 +185,7 @@ impl<'a> Cuts<'a> {
         backward: bool,
         write: bool,
     ) -> Result<()> {
-        if self.are_too_lenient() {
+        if self.setback().is_some() {
             return Ok(());
         }
         let forward_only = !backward && !self.recursion.is_viterbi();
@@ -174,16 +193,23 @@ impl<'a> Cuts<'a> {
         trellis.load(self.chain, self.data, group)?;
         self.forward.hand_out(group, BEFORE, &mut trellis.entering);
         if self.filter(trellis, group, recursion)? && backward && self.goes_backward() {
-            self.turn_back(trellis, group, true, write);
+            self.turn_back(trellis, group, true, write)?;
         }
         Ok(())
     }
 
-    fn turn_back(&self, trellis: &mut Trellis, group: &[Segment], assume: bool, write: bool) {
+    fn turn_back(
+        &self,
+        trellis: &mut Trellis,
+        group: &[Segment],
+        assume: bool,
+        write: bool,
+    ) -> Result<()> {
         let given =
             self.backward.hand_out(if assume { group } else { &[] }, AFTER, &mut trellis.returning);
-        trellis.turn_back(self.chain, self.recursion, given, write);
+        trellis.turn_back(self.chain, self.recursion, given, write)?;
         self.backward.record(group, BEFORE, &trellis.returning);
+        Ok(())
     }
 
     /// Like `solve`, for a group that holds all the pieces: it repeats until they agree.
@@ -203,7 +229,7 @@ impl<'a> Cuts<'a> {
         let gains = trellis.save_gains(self.recursion);
         for round in 0..if self.goes_backward() { LANES + 1 } else { 0 } {
             trellis.gains[..gains.len()].copy_from_slice(&gains);
-            self.turn_back(trellis, group, round > 0, true);
+            self.turn_back(trellis, group, round > 0, true)?;
             if !self.backward.correct_all(group) {
                 break;
             }
@@ -242,17 +268,24 @@ impl<'a> Cuts<'a> {
 
     /// Makes every assumed message exact, and returns which pieces now assume something new.
     ///
-    /// `solved` says whether every piece has run with what it assumes now.
-    pub fn settle(&self, solved: bool) -> Result<Vec<bool>> {
+    /// `solved` says whether every piece has run with what it assumes now. It gives up after
+    /// `most_steps` steps that could not run side by side.
+    pub fn settle(&self, solved: bool, mut most_steps: usize) -> Result<Vec<bool>> {
         let mut changed = vec![!solved; self.pieces.len()];
-        self.settle_direction(false, solved, &mut changed)?;
+        self.settle_direction(false, solved, &mut changed, &mut most_steps)?;
         if self.goes_backward() {
-            self.settle_direction(true, solved, &mut changed)?;
+            self.settle_direction(true, solved, &mut changed, &mut most_steps)?;
         }
         Ok(changed)
     }
 
-    fn settle_direction(&self, backward: bool, solved: bool, changed: &mut [bool]) -> Result<()> {
+    fn settle_direction(
+        &self,
+        backward: bool,
+        solved: bool,
+        changed: &mut [bool],
+        steps_left: &mut usize,
+    ) -> Result<()> {
         let mut stale = changed.to_vec();
         // Returns whether the piece must run again.
         let mut update = |index: usize| {
@@ -278,7 +311,7 @@ impl<'a> Cuts<'a> {
             queues.push(first..first + pieces.len());
             first += pieces.len();
         }
-        while !queues.is_empty() && !self.are_too_lenient() {
+        while !queues.is_empty() && self.setback().is_none() {
             let mut batch = Vec::new();
             queues.retain_mut(|queue| {
                 let next = if backward {
@@ -288,6 +321,10 @@ impl<'a> Cuts<'a> {
                 };
                 next.inspect(|&piece| batch.push(piece)).is_some()
             });
+            match steps_left.checked_sub(batch.first().map_or(0, |piece: &Segment| piece.len)) {
+                Some(left) => *steps_left = left,
+                None => _ = self.setback.get_or_init(|| Setback::TooManyRepairs),
+            }
             self.solve_all(&batch, backward)?;
         }
         Ok(())

@@ -18,6 +18,16 @@ pub const CUT_ERROR: f64 = 1e-80;
 const MAX_DROPPED: f64 = 1e-82;
 pub const LOG_IGNORED: f64 = -203.0;
 
+/// A filter writes out weights of any size, and above this one they have absorbed all flushing.
+pub const LEAST_WRITTEN: f64 = 1e-130;
+
+/// With states in the lanes, each step adds this to every weight. That is more than flushing takes.
+pub const FLOOR: f64 = 8.0 * NEGLIGIBLE;
+/// The floor has a share of `FLOOR` over the sum of the forward times the backward weights.
+pub const LEAST_OVERLAP: f64 = 1e-90;
+/// At the least overlap, the floors of 1e18 states and steps add up to less than this.
+pub const FLOOR_NOISE: f64 = 1e-40;
+
 /// How exact the tiny entries of a segment's last filtered distribution must be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BoundaryTolerance {

@@ -4,6 +4,7 @@ use super::pruned::{LEAST_PRUNED, Term, sum_rows, term};
 use crate::inference::matrix::Matrix;
 use crate::inference::semiring::{Form, Scaled};
 use crate::inference::trellis::Trellis;
+use crate::shortcuts::Shortcut;
 use crate::simd::*;
 
 /// So many steps' rows, this many vectors at a time, stay in the nearest cache.
@@ -23,6 +24,7 @@ impl Trellis {
         let width = if is_sparse { size.next_multiple_of(SPARSE_BLOCK * LANES) } else { size };
         let mut products = zeroed::<f64>(size * width);
         if is_sparse {
+            Shortcut::PrunedCounts.note();
             self.add_sparse_products(bytemuck::cast_slice_mut(&mut products));
         } else {
             self.add_products(&mut products);

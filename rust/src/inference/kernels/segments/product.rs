@@ -3,6 +3,7 @@
 use super::pruned::{self, LEAST_PRUNED};
 use crate::inference::matrix::{Direction, Lists, Matrix};
 use crate::inference::semiring::{Form, Semiring};
+use crate::shortcuts::Shortcut;
 use crate::simd::*;
 
 /// After a step with too many likely states, this many pass before the next look.
@@ -26,9 +27,12 @@ pub struct Product<'a, Cell> {
 /// Runs `body` with `name` as the chain's size, if kernels are compiled for it, and else as 0.
 macro_rules! with_compiled_size {
     ($matrix:expr, |$name:ident| $body:expr) => {
-        sized!($matrix.map_or(0, |matrix| matrix.num_states()), [2, 3, 4, 5, 6, 7, 8], 0, |$name| {
-            $body
-        })
+        sized!(
+            $matrix.map_or(0, |matrix| matrix.num_states()),
+            [2, 3, 4, 5, 6, 7, 8, 9, 10],
+            0,
+            |$name| { $body }
+        )
     };
 }
 pub(crate) use with_compiled_size;
@@ -87,7 +91,7 @@ impl<'a, Cell: Copy> Product<'a, Cell> {
                     return tile::<S, W, K, K>(s, rows, 0, from, to);
                 }
                 tile::<S, W, 4, K>(s, rows, 0, from, to);
-                sized!(K - 4, [3], 4, |R| tile::<S, W, R, K>(s, rows, 4, from, to));
+                sized!(K - 4, [3, 4, 5], 6, |R| tile::<S, W, R, K>(s, rows, 4, from, to));
             }
             Layout::Small(_) => unreachable!("only compiled sizes have this layout"),
             _ if K > 0 => unreachable!("small chains are dense"),
@@ -100,7 +104,7 @@ impl<'a, Cell: Copy> Product<'a, Cell> {
                         #[inline(always)]
                         || pruned::try_product::<S, W>(s, matrix, self.direction, live, from, to),
                     ) {
-                        return;
+                        return Shortcut::PrunedProduct.note();
                     }
                     self.pause = PRUNING_PAUSE + 1;
                 }
