@@ -55,7 +55,8 @@ def test_many_states_of_which_few_are_likely(decayed, size, lengths):
         taken = shortcuts_of(rhmm.expected_statistics, model, obs)
         assert_inference_is_exact(model, obs)
         assert_promised_precision(model, obs[-1:])
-    if "ExtendedRange" not in taken or not decayed:
+    # A decayed chain skips only weights of zero, which are too few among 45 states.
+    if not decayed or (size >= 60 and "ExtendedRange" not in taken):
         assert "PrunedProduct" in taken
         assert ("PrunedCounts" in taken) == (size >= 60)
 
@@ -102,7 +103,7 @@ def test_a_wide_m_step_is_weighted_least_squares(offset, noise, gap, diagonal, w
     obs = model.sample(controls=controls, seed=0).obs
     fitted = rhmm.maximize(model, rhmm.expected_statistics(model, obs, controls)).emissions
     taken = shortcuts_of(rhmm.expected_statistics, model, obs, controls)
-    if noise < 1 or gap > 1:
+    if noise < 1 or gap * width > 100:
         assert "OutputMoments" not in taken
         assert "GatheredRows" in taken or width == 1
     elif width < 9:

@@ -167,7 +167,8 @@ impl Gaps {
             let Some(precision) = precision else { return };
             let most = self.rows.first().map_or(0, |row| row.outputs.len());
             let mut solver = Solver {
-                covariance: &covariances.values[state * size * size..][..size * size],
+                covariances,
+                state,
                 precision,
                 size,
                 outputs: &self.outputs,
@@ -186,7 +187,8 @@ impl Gaps {
 
 /// Fills the rows that lack several outputs, for one state.
 struct Solver<'a, 'b> {
-    covariance: &'a [f64],
+    covariances: &'a Covariances,
+    state: usize,
     precision: &'a [f64],
     size: usize,
     outputs: &'a [usize],
@@ -219,7 +221,7 @@ impl Solver<'_, '_> {
                 }
                 matrix[packed(count, a)].0[lane] =
                     self.residuals[i * STRIDE + row.step].0[row.lane];
-                pivots[a].0[lane] = self.covariance[i * size + i];
+                pivots[a].0[lane] = self.covariances.entry(self.state, i, i);
             }
         }
         // No conditional variance is above the marginal one, whatever rounding says.
