@@ -93,3 +93,11 @@ def choices(states: int, rows: int, seed: int, num_controls: int = 4) -> Simulat
     emissions = rhmm.BernoulliEmissions(rng.standard_normal((states, 1)), control_weights=weights)
     trans = uneven_chain(rng, states, 50)
     return draw(rng, trans, emissions, rows, 500, num_controls, family="bernoulli")
+
+
+def symbols(states: int, rows: int, seed: int, num_symbols: int = 20) -> Simulation:
+    """One categorical output, of which each state favours a few symbols."""
+    rng = np.random.default_rng(seed)
+    probs = rng.dirichlet(np.full(num_symbols, 0.5), states)
+    emissions = rhmm.CategoricalEmissions.from_probs(probs)
+    return draw(rng, uneven_chain(rng, states, 20), emissions, rows, 1000, family="categorical")

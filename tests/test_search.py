@@ -152,6 +152,41 @@ def macro_series():
     return pd.DataFrame({"growth": growth, "infl": table["infl"], "rate": table["tbilrate"]})[1:]
 
 
+def test_most_seeds_agree_on_a_macroeconomic_autoregression():
+    fits = [rhmm.fit(macro_series(), num_states=2, num_lags=2, seed=seed) for seed in range(10)]
+    assert sum(fit.log_likelihood > -1053.2 for fit in fits) >= 8
+
+
+def test_finite_slopes_are_preferred_to_a_higher_likelihood_where_they_diverge(series):
+    table = series("filardo")
+    obs, controls = table["dlip"].to_numpy()[1:], table["dmdlleading"].to_numpy()[:-1]
+    options = {"num_lags": 4, "shared": ["lag_weights", "covariances"], "transition_columns": [0]}
+    fit = rhmm.fit(obs, controls, num_states=2, **options)
+    assert fit.converged
+    assert abs(fit.model.trans.control_weights).max() < 10
+
+
+def test_no_iterations_of_a_fit_return_its_guess():
+    guess = levels([1, 1.5])
+    assert_same_parameters(rhmm.fit(blocks(), guess=guess, max_iterations=0).model, guess)
+
+
+@pytest.mark.parametrize("family", ["categorical", "bernoulli"])
+def test_one_grown_start_finds_many_states_of_a_discrete_output(family):
+    rng = np.random.default_rng(0)
+    if family == "categorical":
+        emissions = rhmm.CategoricalEmissions.from_probs(rng.dirichlet(np.full(12, 0.5), 6))
+        controls = None
+    else:
+        weights = 3 * np.vstack([np.eye(3), -np.eye(3)])
+        emissions = rhmm.BernoulliEmissions(np.zeros(6), control_weights=weights)
+        controls = noise(12_000, 3)
+    truth = rhmm.HMM("stationary", sticky(6, 0.97), emissions)
+    obs = truth.sample(12_000, controls=controls, seed=0).obs
+    fit = rhmm.fit(obs, controls, num_states=6, family=family, restarts=1)
+    assert fit.log_likelihood > converge(truth, obs, controls).log_likelihood - 1
+
+
 def test_optima_show_doubt_and_agreement():
     doubtful = rhmm.fit(macro_series(), num_states=3, num_lags=2)
     objectives = [objective for objective, _ in doubtful.optima]

@@ -107,6 +107,9 @@ def search_and_fit(
         num_parameters = max(getattr(model, "num_parameters", None) or 0, 100)
         settings = settings._replace(atol=max(1e-8, 1e-12 * num_parameters * source.num_rows))
 
+    if has_guess and settings.max_iterations == 0:
+        return conclude(iterate(model, source, settings), model, source, settings)
+
     allowed = _allowed(model)
     search = _core.Search(
         Corpus(model, source),

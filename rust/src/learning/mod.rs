@@ -52,6 +52,12 @@ pub trait Searchable: Problem {
     fn start_from(&self, log_densities: ArrayView2<f32>) -> Result<Self::Model>;
     /// `count` paths drawn from the posterior, end to end.
     fn draw_paths(&self, model: &Self::Model, seed: u64, count: usize) -> Result<Vec<i64>>;
+
+    /// Whether its transitions have slopes, which may be slow to show that they diverge.
+    fn has_slopes(&self) -> bool {
+        false
+    }
+
     fn flaws(&self, model: &Self::Model, statistics: &Self::Statistics) -> Result<Flaws>;
 }
 

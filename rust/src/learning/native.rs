@@ -91,6 +91,10 @@ impl Searchable for Native<'_, Data<'_>> {
         Ok(states)
     }
 
+    fn has_slopes(&self) -> bool {
+        self.template.matrix().is_none()
+    }
+
     fn flaws(&self, model: &Model, statistics: &Statistics) -> Result<Flaws> {
         let health = model.health(statistics, &self.scales);
         Ok(Flaws {

@@ -70,7 +70,7 @@ pub fn clusters(
             first += len;
         }
         let weights: Vec<f64> = lens.iter().map(|&len| len as f64).collect();
-        kmeans(&points, values.ncols(), &weights, count, generator)
+        kmeans(&points, values.ncols(), &weights, count, generator)?
     };
     let mut labels = vec![-1; features.num_rows()];
     let repeated = clusters.into_iter().zip(lens).flat_map(|(k, len)| std::iter::repeat_n(k, len));

@@ -5,12 +5,15 @@
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
-use super::features::Features;
+use super::features::{Family, Features};
 use crate::error::{Error, Result};
 use crate::linalg::{cholesky, column_products, invert_lower, times_transpose};
 
-/// The most rows that the prior may be worth.
+/// The most rows that the prior may be worth, for the coefficients and for the covariance.
 const STRONGEST: f64 = 100.0;
+const STRONGEST_FOR_COVARIANCE: f64 = 1000.0;
+/// States are taken to differ by this share of the average in directions that none has shown yet.
+const UNSEEN_SPREAD: f64 = 0.1;
 /// The rows that it is worth before anything is learned.
 const WEAKEST: f64 = 0.01;
 /// A prior of this many rows holds a variance still.
@@ -25,7 +28,7 @@ const BATCH: usize = 256;
 pub struct Scatter {
     /// Of each term, and of each output if they are coupled, with every column.
     products: Array2<f64>,
-    /// Of each output with itself.
+    /// Of each output with itself, unless they are coupled.
     squares: Array1<f64>,
 }
 
@@ -37,7 +40,9 @@ impl Scatter {
         for batch in rows.chunks(BATCH) {
             let values = features.gather(batch);
             products += &column_products(values.view(), height);
-            for row in values.as_slice().expect("standard layout").chunks(width) {
+            for row in
+                values.as_slice().filter(|_| height < width).unwrap_or_default().chunks(width)
+            {
                 squares.iter_mut().zip(row).for_each(|(sum, value)| *sum += value * value);
             }
         }
@@ -62,9 +67,11 @@ pub struct Regression {
     /// The inverse factor of the terms' products, and that times their products with the outputs.
     term_whitener: Array2<f64>,
     explained: Array2<f64>,
+    /// For binary outputs, the share of ones.
+    shares: Array1<f64>,
     /// Diagonal, and then held as one row, unless the outputs are coupled.
     pub covariance: Array2<f64>,
-    /// The log marginal likelihood, but for terms that are the same for any grouping.
+    /// The log posterior density at its peak, but for terms that are the same for any grouping.
     pub merit: f64,
 }
 
@@ -72,6 +79,37 @@ impl Regression {
     /// A row of terms for each output.
     pub fn coefficients(&self) -> Array2<f64> {
         self.explained.t().dot(&self.term_whitener)
+    }
+
+    /// The coefficients on the scale of the family's linear predictor.
+    pub fn linked_coefficients(&self, family: Family) -> Array2<f64> {
+        let mut coefficients = self.coefficients();
+        match family {
+            Family::Gaussian => {}
+            Family::Poisson => coefficients.mapv_inplace(|rate| rate.max(1e-9).ln()),
+            // Linear discriminant analysis turns least squares into log odds.
+            Family::Bernoulli => {
+                for (output, mut row) in coefficients.rows_mut().into_iter().enumerate() {
+                    let (p, unexplained) = (self.shares[output], self.unexplained(output));
+                    row[0] -= p + (1.0 - unexplained) * (0.5 - p);
+                    row /= unexplained * p * (1.0 - p);
+                    row[0] += (p / (1.0 - p)).ln();
+                }
+            }
+        }
+        coefficients
+    }
+
+    /// The share of a binary output's variance that the regressors leave.
+    fn unexplained(&self, output: usize) -> f64 {
+        let p = self.shares[output];
+        (self.covariance[[0, output]] / (p * (1.0 - p))).clamp(0.02, 1.0)
+    }
+
+    /// That of a binary output given the regressors, were its information that of a Gaussian.
+    fn entropy(&self, output: usize) -> f64 {
+        let p = self.shares[output];
+        (0.5 * self.unexplained(output).ln() - p * p.ln() - (1.0 - p) * (1.0 - p).ln()).max(0.0)
     }
 
     /// The terms and the residuals of some rows, each made uncorrelated and of variance 1.
@@ -84,13 +122,6 @@ impl Regression {
         let residuals = scaled_by(&whitener(&self.covariance)?, map.slice(s![num_terms.., ..]));
         map.slice_mut(s![num_terms.., ..]).assign(&residuals);
         Ok(times_transpose(rows, map.view()))
-    }
-
-    /// Of the rows that have these whitened residuals.
-    pub fn log_likelihood(&self, residuals: ArrayView2<f64>) -> Result<f64> {
-        let constant = log_pivots(&self.covariance)?.mapv(|log| log + std::f64::consts::TAU.ln());
-        let squares: f64 = residuals.rows().into_iter().map(|row| row.dot(&row)).sum();
-        Ok(-0.5 * (squares + residuals.nrows() as f64 * constant.sum()))
     }
 }
 
@@ -135,6 +166,7 @@ pub struct Prior {
     /// The inverse of the mean products of the terms.
     term_precision: Array2<f64>,
     floors: Vec<f64>,
+    family: Family,
 }
 
 impl Prior {
@@ -149,6 +181,7 @@ impl Prior {
             degrees: Array1::ones(features.num_outputs()),
             term_precision: inverse(&terms)?,
             floors: features.floors.clone(),
+            family: features.family,
         };
         prior.rows.products.slice_mut(s![..num_terms, ..num_terms]).assign(&(&terms * WEAKEST));
         let fit = prior.posterior(pooled)?;
@@ -166,7 +199,12 @@ impl Prior {
     ) {
         let (num_terms, noise) = (features.num_terms, &features.noise);
         for (output, &is_discrete) in noise.is_discrete.iter().enumerate() {
-            self.degrees[output] = if is_discrete || noise.is_shared { IMMOVABLE } else { degrees };
+            self.degrees[output] =
+                if (is_discrete && self.family != Family::Bernoulli) || noise.is_shared {
+                    IMMOVABLE
+                } else {
+                    degrees
+                };
             let variance = &mut covariance[[if noise.is_coupled { output } else { 0 }, output]];
             *variance = variance.max(self.floors[output]);
         }
@@ -203,8 +241,18 @@ impl Prior {
             *sum = sum.max(0.0) * (1.0 + 1e-12) + own * floor;
         }
         covariance /= &degrees;
-        let merit = -0.5 * log_pivots(&covariance)?.dot(&degrees);
-        Ok(Regression { term_whitener, explained, covariance, merit })
+        let totals = scatter.products.slice(s![0, num_terms..]);
+        let shares = totals.mapv(|total| (total + 0.5) / (count + 1.0));
+        let mut fit = Regression { term_whitener, explained, shares, covariance, merit: 0.0 };
+        fit.merit = match self.family {
+            Family::Gaussian => -0.5 * log_pivots(&fit.covariance)?.dot(&degrees),
+            Family::Poisson => {
+                let logs = fit.linked_coefficients(self.family).remove_axis(Axis(1));
+                logs.dot(&totals) - count * logs.exp().sum()
+            }
+            Family::Bernoulli => -count * (0..totals.len()).map(|d| fit.entropy(d)).sum::<f64>(),
+        };
+        Ok(fit)
     }
 
     /// One step of empirical Bayes: the prior under which these groups' posteriors are likeliest.
@@ -237,14 +285,14 @@ impl Prior {
         let num_terms = features.num_terms as f64;
         let average = (inverse(&self.term_precision)? * &spread).sum() / num_terms;
         let unseen = num_terms / (num_terms + size * (num_groups - 1.0));
-        let least = 0.3 * unseen * average + 1.0 / STRONGEST;
+        let least = UNSEEN_SPREAD * unseen * average + 1.0 / STRONGEST;
         spread.scaled_add(least, &self.term_precision);
         spread.diag_mut().mapv_inplace(|variance| variance * (1.0 + 1e-12));
 
         // Under an inverse Wishart, Jensen's gap of the log determinant is `entries / degrees`.
         let entries = if is_diagonal(&precision) { size } else { size * (size + 1.0) / 2.0 };
         let gap = log_det + log_pivots(&precision)?.sum();
-        let degrees = (gap / entries + doubt).recip().clamp(1.0, STRONGEST);
+        let degrees = (gap / entries + doubt).recip().clamp(1.0, STRONGEST_FOR_COVARIANCE);
         self.centre_on(features, &centre, &inverse(&spread)?, inverse(&precision)?, degrees);
         Ok(())
     }

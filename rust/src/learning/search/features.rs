@@ -11,8 +11,8 @@ const ROWS_FOR_SCALE: usize = 2000;
 const FAR: f64 = 100.0;
 /// If a smaller share of the rows is complete, gaps are filled from the row before.
 const LEAST_COMPLETE: f64 = 0.3;
-/// The variance of the square root of a Poisson count, and the most that a binary output has.
-const DISCRETE_VARIANCE: f64 = 0.25;
+/// Under this variance, a state for each value of a binary output gains nothing: 1 / (8 ln 2).
+const DISCRETE_VARIANCE: f64 = 0.18;
 /// As a share of the typical squared change between rows.
 const CONTINUOUS_FLOOR: f64 = 1e-6;
 
@@ -27,6 +27,35 @@ pub struct Noise {
     pub is_shared: bool,
 }
 
+/// The stand-in's. A Gaussian would gain by giving each value of a binary output a state, so such
+/// outputs keep their units and get a density of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Gaussian,
+    /// Indicators with no regressors. For symbols that is exact.
+    Poisson,
+    /// Binary outputs with regressors.
+    Bernoulli,
+}
+
+impl Family {
+    fn of(data: &Data, noise: &Noise, has_regressors: bool) -> Self {
+        let obs = data.table(Source::Obs);
+        let row = |row: usize| (0..obs.width()).map(move |column| obs.get(row, column));
+        let rows = || (0..data.num_rows()).map(row);
+        let is_binary = |y: f64| y == 0.0 || y == 1.0 || y.is_nan();
+        if noise.is_discrete.contains(&false) || !rows().flatten().all(is_binary) {
+            return Self::Gaussian;
+        }
+        let are_symbols = || obs.width() > 1 && !rows().any(|row| row.sum::<f64>() > 1.0);
+        match has_regressors {
+            false => Self::Poisson,
+            true if are_symbols() => Self::Gaussian,
+            true => Self::Bernoulli,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Features {
     /// Rows of `[1, lags, controls, outputs]` in robust standard units. The outputs of a row that
@@ -37,6 +66,7 @@ pub struct Features {
     pub(super) ends: Vec<usize>,
     pub(super) usable: Vec<usize>,
     pub(super) noise: Noise,
+    pub(super) family: Family,
     /// For each output, a variance that no state should go below.
     pub(super) floors: Vec<f64>,
 }
@@ -73,11 +103,15 @@ impl Features {
     pub fn new(data: &Data, num_lags: usize, noise: Noise) -> crate::error::Result<Self> {
         let (obs, controls) = (data.table(Source::Obs), data.table(Source::Controls));
         let (size, num_rows) = (obs.width(), data.num_rows());
-        let [units, control_units] = [obs, controls].map(|table| {
+        let [mut units, control_units] = [obs, controls].map(|table| {
             let of_column = |column| centre_and_scale(num_rows, |row| table.get(row, column));
             (0..table.width()).map(of_column).collect::<Vec<_>>()
         });
         let num_terms = 1 + size * num_lags + controls.width();
+        let family = Family::of(data, &noise, num_terms > 1);
+        if family != Family::Gaussian {
+            units.fill([0.0, 1.0]);
+        }
         let mut values = Vec::with_capacity(num_rows * (num_terms + size));
         let mut window = vec![0.0; size * (num_lags + 1)];
         for sequence in 0..data.ends.len() {
@@ -102,7 +136,7 @@ impl Features {
         }
         let values = Array2::from_shape_vec((num_rows, num_terms + size), values).expect("rows");
         let (ends, usable, floors) = (data.ends.to_vec(), Vec::new(), Vec::new());
-        let mut new = Self { values, num_terms, ends, usable, noise, floors };
+        let mut new = Self { values, num_terms, ends, usable, noise, family, floors };
         new.close_gaps();
         new.floors = (0..size).map(|output| new.floor(output, units[output][1])).collect();
         Ok(new)
@@ -131,12 +165,17 @@ impl Features {
     fn floor(&self, output: usize, scale: f64) -> f64 {
         let value = |index: usize| self.values[[self.usable[index], self.num_terms + output]];
         let len = self.usable.len();
+        if self.family == Family::Bernoulli {
+            return 1e-4;
+        }
         if self.noise.is_discrete[output] {
             let picks = || (0..len).step_by((len / (4 * ROWS_FOR_SCALE)) | 1).map(value);
             let count = picks().count().max(1) as f64;
             let mean = picks().sum::<f64>() / count;
             let variance = picks().map(|y| (y - mean).powi(2)).sum::<f64>() / count;
-            return variance.max(1.0 / count).min(DISCRETE_VARIANCE / scale / scale).max(1e-10);
+            return (2.0 * variance.max(1.0 / count))
+                .min(DISCRETE_VARIANCE / scale / scale)
+                .max(1e-10);
         }
         let [_, change] = centre_and_scale(len.saturating_sub(1), |i| value(i + 1) - value(i));
         (CONTINUOUS_FLOOR * change * change).max(1e-10)
@@ -193,6 +232,7 @@ impl Features {
             ends: ends.collect(),
             usable: (0..rows.len()).collect(),
             noise: self.noise.clone(),
+            family: self.family,
             floors: self.floors.clone(),
         }
     }

@@ -2,6 +2,8 @@
 
 use rand::RngExt;
 
+use crate::error::Result;
+use crate::parallel;
 use crate::random::{Generator, pick};
 
 const ROUNDS: usize = 5;
@@ -25,23 +27,30 @@ pub fn kmeans(
     weights: &[f64],
     count: usize,
     generator: &mut Generator,
-) -> Vec<usize> {
+) -> Result<Vec<usize>> {
     let point = |index: usize| &points[index * width..][..width];
     let mut draw =
         |masses: &[f64]| pick(masses, generator.random::<f64>() * masses.iter().sum::<f64>());
     let mut centres = point(draw(weights)).to_vec();
     let mut masses = vec![f64::INFINITY; weights.len()];
     for latest in 0..count - 1 {
+        parallel::checkpoint()?;
         for (index, mass) in masses.iter_mut().enumerate() {
             *mass = mass.min(weights[index] * distance(&centres[latest * width..], point(index)));
         }
         centres.extend_from_slice(point(draw(&masses)));
     }
+    let assign = |centres: &[f64], index: usize| {
+        if index.is_multiple_of(1024) {
+            parallel::checkpoint()?;
+        }
+        Ok(nearest(centres, point(index)))
+    };
     let stride = weights.len().div_ceil(POINTS_PER_CLUSTER * count);
     for _ in 0..ROUNDS {
         let (mut sums, mut totals) = (vec![0.0; centres.len()], vec![0.0; count]);
         for index in (0..weights.len()).step_by(stride) {
-            let cluster = nearest(&centres, point(index));
+            let cluster = assign(&centres, index)?;
             totals[cluster] += weights[index];
             sums[cluster * width..]
                 .iter_mut()
@@ -53,5 +62,5 @@ pub fn kmeans(
             centres[entry] = sum / totals[entry / width];
         }
     }
-    (0..weights.len()).map(|index| nearest(&centres, point(index))).collect()
+    (0..weights.len()).map(|index| assign(&centres, index)).collect()
 }

@@ -32,6 +32,16 @@ fn path_gain(counts: &Array2<f64>, a: usize, b: usize) -> f64 {
         - pair(counts.row(a).sum(), counts.row(b).sum())
 }
 
+/// Adds the row and the column of one state to those of another.
+fn join(counts: &mut Array2<f64>, kept: usize, gone: usize) {
+    for _ in 0..2 {
+        let row = counts.row(gone).to_owned();
+        counts.row_mut(kept).scaled_add(1.0, &row);
+        counts.row_mut(gone).fill(0.0);
+        counts.swap_axes(0, 1);
+    }
+}
+
 /// Merges states, least loss first, until `wanted` are left. The pairs in `apart` are not joined
 /// unless they must be. Returns the new number of each old state.
 pub fn merge(
@@ -45,6 +55,10 @@ pub fn merge(
     let mut counts = transition_counts(features, &partition.labels, count);
     let mut merits: Vec<f64> =
         partition.regressions(features, prior)?.iter().map(|fit| fit.merit).collect();
+    // States that were split off since the last sweep have not been confused with any.
+    let mut confusions = Array2::from_shape_fn([count; 2], |at| {
+        partition.confusions.get(at).copied().unwrap_or(0.0)
+    });
     let scatters = &mut partition.scatters;
     let (mut left, mut owners): (Vec<usize>, Vec<usize>) =
         ((0..count).collect(), (0..count).collect());
@@ -53,12 +67,14 @@ pub fn merge(
         states.iter().enumerate().flat_map(later).collect()
     };
     let (mut stale, mut losses) = (pairs_of(&left), Array2::zeros([count; 2]));
-    let path_weight = 0.5;
     while left.len() > wanted {
         let fresh = for_each(features, stale.len(), |index| {
             let [a, b] = stale[index];
             let joined = prior.posterior(&scatters[a].plus(1.0, &scatters[b]))?.merit;
-            let loss = merits[a] + merits[b] - joined - path_weight * path_gain(&counts, a, b);
+            // One path is less likely than the data by its entropy, which merging gives up. Each
+            // run of rows that two successive paths dispute stands for about one nat of that.
+            let entropy = confusions[[a, b]] + confusions[[b, a]];
+            let loss = merits[a] + merits[b] - joined - path_gain(&counts, a, b) + entropy;
             let is_small = |k: usize| scatters[k].count() < fewest_rows(features) as f64;
             let urgency = if is_small(a) || is_small(b) { URGENT } else { 0.0 };
             Ok(loss + urgency - if apart.contains(&[a, b]) { URGENT } else { 0.0 })
@@ -68,18 +84,15 @@ pub fn merge(
         let [kept, gone] = cheapest.expect("two states or more");
         scatters[kept] = scatters[kept].plus(1.0, &scatters[gone]);
         merits[kept] = prior.posterior(&scatters[kept])?.merit;
-        for _ in 0..2 {
-            let row = counts.row(gone).to_owned();
-            counts.row_mut(kept).scaled_add(1.0, &row);
-            counts.row_mut(gone).fill(0.0);
-            counts.swap_axes(0, 1);
-        }
+        join(&mut counts, kept, gone);
+        join(&mut confusions, kept, gone);
         left.retain(|&state| state != gone);
         owners.iter_mut().filter(|owner| **owner == gone).for_each(|owner| *owner = kept);
         let others = left.iter().filter(|&&other| other != kept);
         stale = others.map(|&other| [kept.min(other), kept.max(other)]).collect();
     }
     *scatters = left.iter().map(|&state| scatters[state].clone()).collect();
+    partition.confusions = Array2::zeros([left.len(); 2]);
     owners.iter_mut().for_each(|owner| *owner = left.partition_point(|state| state < owner));
     rename(&mut partition.labels, &owners);
     Ok(owners)

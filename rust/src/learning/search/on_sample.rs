@@ -9,23 +9,18 @@ use super::features::Features;
 use super::grow::Grower;
 use super::names::{by_overlap, by_transitions, rename};
 use super::race::{Candidate, ROUNDS, Race, SAME};
-use super::split::fewest_rows;
+use super::split::{Trial, fewest_rows};
 use super::{Optimum, Request, Stage};
 use crate::error::{Error, Result};
 use crate::learning::em::unless_diverged;
 use crate::learning::{Run, Searchable};
 use crate::random::{self, Generator};
 
-/// Of so many starts, one is grown, if there are enough states for that to pay.
-const GROWN_EVERY: usize = 8;
-const FEWEST_GROWN_STATES: usize = 4;
-/// With fewer starts than this the first is grown in any case, since no kind is more reliable.
-const FEW_STARTS: usize = 8;
 /// The start that labels equal stretches in order, unless structural zeros make it the second.
 const IN_ORDER: usize = 12;
-/// A round of growth that gains less than this for each row has failed.
-const GROWTH_TOLERANCE: f64 = 2e-4;
-const MAX_CHALLENGES: usize = 24;
+/// While the best maximum is in doubt, so many challenges may fail for each doubling of the starts.
+const PATIENCE: usize = 4;
+const MAX_CHALLENGES: usize = 40;
 /// Paths of about this many rows in all stand for a posterior.
 const ROWS_DRAWN: usize = 20_000;
 
@@ -74,9 +69,10 @@ impl<P: Searchable> Sample<'_, P> {
         }
         let is_alone = request.restarts == Some(1) && !race.finishers.is_empty();
         let mut entered = usize::from(is_alone);
-        while entered < first_starts || (entered < most_starts && race.optima()[0].1 < 2) {
-            let count = first_starts.min(most_starts.max(first_starts) - entered);
+        while entered < first_starts || (entered < most_starts && race.is_in_doubt()) {
+            let count = first_starts.min(most_starts - entered);
             race.enter(count, |index| search.start(entered + index))?;
+            race.vet()?;
             entered += count;
         }
         let report = |objective| (request.report)(Stage::SplitAndMerge, Some(objective));
@@ -110,34 +106,33 @@ impl<P: Searchable> Search<'_, P> {
     fn start(&self, index: usize) -> Result<P::Model> {
         let (features, count) = (self.features, self.request.num_states);
         let mut generator = random::stream(self.seed, index);
-        let has_room = features.usable.len() >= 2 * count * fewest_rows(features);
-        let pays = count >= FEWEST_GROWN_STATES || self.effort.first_starts < FEW_STARTS;
-        let grows = index.is_multiple_of(GROWN_EVERY) || !self.effort.side_by_side;
-        let labels = if index == if self.request.allowed.is_some() { 1 } else { IN_ORDER } {
-            in_order(features, count)
-        } else if let Some(labels) = (count > 1 && has_room && pays && grows)
-            .then(|| unless_diverged(self.grown(index, generator.clone())))
-            .transpose()?
-            .flatten()
+        if index == if self.request.allowed.is_some() { 1 } else { IN_ORDER } {
+            return self.start_from_labels(in_order(features, count));
+        }
+        let has_room = count > 1 && features.usable.len() >= 2 * count * fewest_rows(features);
+        let is_due = self.effort.grown_every.is_some_and(|every| index.is_multiple_of(every));
+        let neighbour = self.request.neighbour.filter(|_| index == 0);
+        if has_room
+            && (is_due || neighbour.is_some())
+            && let Some(paths) = unless_diverged(self.grown(neighbour, generator.clone()))?
         {
-            labels
-        } else {
-            clusters(features, count, index - usize::from(pays && index > 0), &mut generator)?
-        };
-        self.start_from_labels(labels)
+            return self.start_from_labels(paths);
+        }
+        // The first recipe is the most reliable, and must not lose its turn to a grown start.
+        let recipe = index.saturating_sub(usize::from(self.effort.grown_every.is_some()));
+        self.start_from_labels(clusters(features, count, recipe, &mut generator)?)
     }
 
-    /// The first is grown from the neighbour's states, if there is one, and the others from one.
-    fn grown(&self, index: usize, mut generator: Generator) -> Result<Vec<i64>> {
-        let labels = match self.request.neighbour.filter(|_| index == 0) {
+    /// Paths grown from the states of `neighbour`, or else from one state.
+    fn grown(&self, neighbour: Option<&P::Model>, mut generator: Generator) -> Result<Vec<i64>> {
+        let labels = match neighbour {
             Some(model) => self.problem.draw_paths(model, generator.random(), 1)?,
             None => vec![0; self.features.num_rows()],
         };
-        let mut grower = Grower::new(self.features, labels, generator)?;
-        let tolerance = GROWTH_TOLERANCE * self.features.num_rows() as f64;
         let report = || (self.request.report)(Stage::Growing, None);
-        grower.grow(self.request.num_states, self.effort.growth_patience, tolerance, &report)?;
-        Ok(grower.into_labels())
+        let mut grower = Grower::new(self.features, labels, generator, &report)?;
+        grower.grow(self.request.num_states, &self.effort.schedule)?;
+        grower.into_paths()
     }
 
     /// Names the clusters as the known states, the structural zeros or the guess ask.
@@ -153,7 +148,9 @@ impl<P: Searchable> Search<'_, P> {
                 .transpose()?
         };
         names.iter().for_each(|names| rename(&mut labels, names));
-        for (label, &state) in labels.iter_mut().zip(self.known).filter(|(_, state)| **state >= 0) {
+        for (label, &state) in
+            labels.iter_mut().zip(self.known.iter().cycle()).filter(|(_, state)| **state >= 0)
+        {
             *label = state;
         }
         self.start_from_paths(&labels)
@@ -176,44 +173,60 @@ impl<P: Searchable> Search<'_, P> {
 
     /// Splits and merges the states of the best fit, until that fails several times in a row.
     fn challenge(&self, race: &mut Race<P>) -> Result<()> {
-        let (count, mut failures) = (self.request.num_states, 0);
-        let width = if self.effort.first_starts > 1 { 2 } else { 1 };
+        let (count, starts) = (self.request.num_states, self.effort.first_starts);
+        let is_sure = starts > 1 && !race.is_in_doubt();
+        let patience = match count {
+            1 => 0,
+            2 if is_sure => 0,
+            _ if is_sure || starts == 1 => 1,
+            _ => PATIENCE * starts.ilog2() as usize,
+        };
+        let (width, mut failures) = (starts.min(2), 0);
         for round in 0..MAX_CHALLENGES {
-            if failures >= self.effort.challenge_patience {
+            if failures >= patience {
                 break;
             }
             let (before, flaws) = (race.best().objective(), race.best().num_flaws());
             let challengers = race.gather(width, |index| {
-                let turn = failures * width + index;
-                let mut generator = random::stream(!self.seed, round * width + index);
-                let best = race.best();
-                let mut labels = self.problem.draw_paths(&best.run.model, generator.random(), 1)?;
-                let is_flawed =
-                    |label: &&mut i64| best.flaws.collapsed.contains(&(**label as usize));
-                labels.iter_mut().filter(is_flawed).for_each(|label| *label = -1);
-                let mut grower = Grower::new(self.features, labels, generator)?;
-                if turn % 2 == 1 {
-                    grower.grow(count, 0, 0.0, &|| Ok(()))?;
-                } else if !grower.exchange(
-                    count,
-                    if turn == 0 { count.div_ceil(4) } else { 1 },
-                    turn > 0,
-                )? {
-                    return Err(Error::Diverged("no split is worth a merger".into()));
-                }
-                let run = Run::new(self.problem, self.start_from_labels(grower.into_labels())?)?;
+                let generator = random::stream(!self.seed, round * width + index);
+                let labels = self.regrouped(race.best(), failures * width + index, generator)?;
+                let run = Run::new(self.problem, self.start_from_labels(labels)?)?;
                 race.run(run, ROUNDS[2].1, race.bar())
             });
             // A challenger that falls back to where it came from is no second witness.
             let margin = SAME * self.effort.tolerance;
             let is_new = |own: &Candidate<P>| (own.objective() - before).abs() > margin;
             race.add(unless_diverged(challengers)?.into_iter().flatten().filter(is_new));
+            race.vet()?;
             let has_gained = race.best().num_flaws() < flaws
-                || race.best().objective()
-                    > before + GROWTH_TOLERANCE * self.features.num_rows() as f64;
+                || race.best().objective() > before + self.effort.schedule.least_gain;
             failures = if has_gained { 0 } else { failures + 1 };
         }
         Ok(())
+    }
+
+    /// The labels of a challenger. Later attempts move further from `best`.
+    fn regrouped(
+        &self,
+        best: &Candidate<P>,
+        attempt: usize,
+        mut generator: Generator,
+    ) -> Result<Vec<i64>> {
+        let count = self.request.num_states;
+        let mut labels = self.problem.draw_paths(&best.run.model, generator.random(), 1)?;
+        let has_collapsed = |label: &&mut i64| best.flaws.collapsed.contains(&(**label as usize));
+        labels.iter_mut().filter(has_collapsed).for_each(|label| *label = -1);
+        let report = || (self.request.report)(Stage::SplitAndMerge, None);
+        let mut grower = Grower::new(self.features, labels, generator, &report)?;
+        let has_changed = match attempt {
+            0 => grower.exchange(count, count.div_ceil(4), Trial::Best)?,
+            _ if attempt % 2 == 1 => grower.exchange(count, 1, Trial::Random)?,
+            _ => grower.round(count, &self.effort.schedule, Trial::Random).map(|_| true)?,
+        };
+        if !has_changed {
+            return Err(Error::Diverged("no split is worth a merger".into()));
+        }
+        Ok(grower.into_labels())
     }
 
     /// The best fit under the guess's labels, if it has others and the model's constraints let it.

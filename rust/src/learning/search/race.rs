@@ -14,10 +14,17 @@ pub const ROUNDS: [(usize, usize); 3] = [(1, 6), (2, 16), (5, 60)];
 const HOPELESS: f64 = 30.0;
 /// Objectives closer than this many tolerances are the same maximum.
 pub const SAME: f64 = 30.0;
+/// Where two maxima are this close, there tend to be more.
+const CLOSE: f64 = 10.0;
+/// Slopes are followed to this share of the tolerance, and looked at so many times on the way.
+const VETTING_TOLERANCE: f64 = 1e-3;
+const VETTING_CHECKS: usize = 12;
 
 pub struct Candidate<P: Problem> {
     pub run: Run<P>,
     pub flaws: Flaws,
+    /// Whether its slopes were followed far enough to tell if they diverge.
+    is_vetted: bool,
 }
 
 impl<P: Problem> Candidate<P> {
@@ -79,7 +86,11 @@ impl<P: Searchable> Race<'_, P> {
     pub fn run(&self, mut run: Run<P>, max_iterations: usize, rival: f64) -> Result<Candidate<P>> {
         chase(self.problem, &mut run, self.tolerance, max_iterations, rival)?;
         (self.report)(run.objective())?;
-        Ok(Candidate { flaws: self.problem.flaws(&run.model, &run.statistics)?, run })
+        Ok(Candidate {
+            flaws: self.problem.flaws(&run.model, &run.statistics)?,
+            run,
+            is_vetted: false,
+        })
     }
 
     /// The objective that a run must be able to reach. A flawed leader is no bar to others.
@@ -152,6 +163,37 @@ impl<P: Searchable> Race<'_, P> {
             }
             outcome = Ok(std::mem::take(&mut waiting));
         }
+    }
+
+    /// Follows the leader to a far tighter tolerance, until one is left whose slopes stay finite.
+    pub fn vet(&mut self) -> Result<()> {
+        while self.problem.has_slopes() && !self.best().is_vetted {
+            let mut leader = self.finishers.remove(0);
+            for _ in 0..VETTING_CHECKS {
+                if !leader.flaws.diverging.is_empty() {
+                    break;
+                }
+                let (run, tolerance) = (&mut leader.run, VETTING_TOLERANCE * self.tolerance);
+                let until = run.evolution.len() + ROUNDS[1].1;
+                unless_diverged(chase(self.problem, run, tolerance, until, f64::MIN))?;
+                leader.flaws = self.problem.flaws(&run.model, &run.statistics)?;
+                if run.status != Status::Climbing {
+                    break;
+                }
+            }
+            self.add([Candidate { is_vetted: true, ..leader }]);
+        }
+        Ok(())
+    }
+
+    /// Whether the best maximum diverges, or was met once, or has a close rival.
+    pub fn is_in_doubt(&self) -> bool {
+        let optima = self.optima();
+        !self.best().flaws.diverging.is_empty()
+            || optima[0].1 < 2
+            || optima
+                .get(1)
+                .is_some_and(|(rival, _)| rival.objective() > self.best().objective() - CLOSE)
     }
 
     /// The distinct maxima that are as sound as the best, each with how often it was met.

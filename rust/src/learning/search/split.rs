@@ -3,14 +3,16 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2, Axis, s};
+use ndarray::{Array1, Array2, Axis};
 use rand::RngExt;
+use rand::seq::SliceRandom;
 use rand_distr::StandardNormal;
 
 use super::conjugate::{Prior, Scatter};
 use super::features::Features;
 use super::stand_in::Partition;
 use crate::error::Result;
+use crate::linalg::{add_to, dot};
 use crate::random::Generator;
 use crate::simd::{chunks, vectorized};
 
@@ -26,6 +28,14 @@ const MAX_PRODUCTS: usize = 4096;
 const POWER_ITERATIONS: usize = 8;
 /// The sweeps that improve the best first guess.
 const SWEEPS: usize = 3;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Trial {
+    /// Every kind of first guess competes.
+    Best,
+    /// One kind, drawn at random. That is cheaper, and reaches splits that start slowly.
+    Random,
+}
 
 pub struct Split {
     /// What the log-likelihood of the state's rows gains.
@@ -44,6 +54,7 @@ pub fn split(
     features: &Features,
     rows: &[usize],
     prior: &Prior,
+    trial: Trial,
     generator: &mut Generator,
 ) -> Result<Option<Split>> {
     if rows.len() < 2 * fewest_rows(features) {
@@ -54,33 +65,45 @@ pub fn split(
     let own = features.select(&pieces.flatten().copied().collect::<Vec<_>>());
     let whole = Scatter::new(&own, &own.usable);
     let fit = prior.posterior(&whole)?;
-    let white = fit.whiten(own.values.view())?;
-    let unsplit = fit.log_likelihood(white.slice(s![.., own.num_terms..]))?;
+    let mut white = fit.whiten(own.values.view())?;
+    white.mapv_inplace(|value| value.clamp(-CLIP, CLIP));
 
     let halves_of = |labels: Vec<i64>| {
         let members = own.members(&labels, 2);
         let smaller = usize::from(members[1].len() < members[0].len());
         let mut scatters = vec![Scatter::new(&own, &members[smaller])];
         scatters.insert(1 - smaller, whole.plus(-1.0, &scatters[0]));
-        (members[smaller].len() >= fewest_rows(&own)).then_some(Partition { labels, scatters })
+        (members[smaller].len() >= fewest_rows(&own))
+            .then_some(Partition::of_sums(labels, scatters))
     };
     let sweep = |halves: &Partition, on: &Features, generator: &mut Generator| {
-        halves.draw(&own, on, &halves.regressions(&own, prior)?, generator)
+        halves.draw(&own, on, &halves.regressions(&own, prior)?, 1, generator)
     };
-    let mut tried = Vec::new();
-    for halves in first_guesses(&own, white, generator).into_iter().filter_map(halves_of) {
-        let (labels, log_likelihood) = sweep(&halves, &own, generator)?;
-        tried.extend(halves_of(labels).map(|halves| (halves, log_likelihood)));
+    let as_one = Partition::of_sums(vec![0; own.num_rows()], vec![whole.clone()]);
+    let unsplit = sweep(&as_one, &own, generator)?.1;
+    let improved = |mut halves: Partition, times: usize, generator: &mut Generator| {
+        let mut gain = 0.0;
+        for _ in 0..times {
+            let (labels, log_likelihood) = sweep(&halves, &own, generator)?;
+            let Some(next) = halves_of(labels) else { return Ok(None) };
+            (halves, gain) = (next, log_likelihood - unsplit);
+        }
+        Ok(Some((halves, gain))) as Result<_>
+    };
+    let mut kinds = GUESSES;
+    kinds.shuffle(generator);
+    let mut tried: Vec<(Partition, f64)> = Vec::new();
+    for kind in kinds.into_iter().take(if trial == Trial::Best { GUESSES.len() } else { 1 }) {
+        if let Some(halves) = halves_of(first_guess(&own, &white, kind, generator)) {
+            tried.extend(improved(halves, 1, generator)?);
+        }
     }
-    let Some((mut halves, _)) = tried.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)) else {
+    let Some((halves, _)) = tried.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)) else {
         return Ok(None);
     };
-    let mut gain = 0.0;
-    for _ in 0..SWEEPS {
-        let (labels, log_likelihood) = sweep(&halves, &own, generator)?;
-        let Some(next) = halves_of(labels) else { return Ok(None) };
-        (halves, gain) = (next, log_likelihood - unsplit);
-    }
+    let Some((mut halves, mut gain)) = improved(halves, SWEEPS, generator)? else {
+        return Ok(None);
+    };
     if stride > 1 {
         gain *= rows.len() as f64 / own.num_rows() as f64;
         halves.labels = sweep(&halves, &features.select(rows), generator)?.0;
@@ -89,43 +112,48 @@ pub fn split(
     Ok(Some(Split { gain, moved: moved.collect() }))
 }
 
-/// Halves that differ in their scores over short runs and over long ones, in their level, and in
-/// how well the state explains them.
-fn first_guesses(
+/// In what the runs of rows of the two halves might differ.
+#[derive(Clone, Copy)]
+enum Guess {
+    /// Where they pull the coefficients and the covariance, over a few rows or over many.
+    ShortScores,
+    LongScores,
+    Level,
+    /// How well the state explains them.
+    Misfit,
+}
+
+const GUESSES: [Guess; 4] = [Guess::ShortScores, Guess::LongScores, Guess::Level, Guess::Misfit];
+
+fn first_guess(
     own: &Features,
-    mut white: Array2<f64>,
+    white: &Array2<f64>,
+    guess: Guess,
     generator: &mut Generator,
-) -> Vec<Vec<i64>> {
-    let runs_of = |len: usize| -> Vec<Range<usize>> {
-        let cut = |rows: Range<usize>| {
-            let even = rows.len().div_ceil(rows.len().div_ceil(len));
-            chunks(rows.len(), even).map(move |run| rows.start + run.start..rows.start + run.end)
-        };
-        own.sequences().flat_map(cut).collect()
+) -> Vec<i64> {
+    let lens: &[usize] = match guess {
+        Guess::Level => &[1, 2],
+        Guess::LongScores => &[16, 32, 64],
+        _ => &[4, 8],
     };
-    let (short, long) =
-        (runs_of(4 << generator.random_range(0..2)), runs_of(16 << generator.random_range(0..3)));
-    let single = runs_of(1 << generator.random_range(0..2));
-    let (size, num_terms) = (own.num_outputs(), own.num_terms);
-    let misfits = run_sums(&short, 1, |row, sum| {
-        let residuals = white.slice(s![row, num_terms..]);
-        sum[0] += (residuals.dot(&residuals) / size as f64 + 1e-3).ln();
-    });
-    white.mapv_inplace(|value| value.clamp(-CLIP, CLIP));
-    let levels = run_sums(&single, size, |row, sums| {
-        sums.iter_mut().zip(white.slice(s![row, num_terms..])).for_each(|(sum, r)| *sum += r);
-    });
-    let guesses = [
-        (scores(own, &white, &short), &short),
-        (scores(own, &white, &long), &long),
-        (levels, &single),
-        (misfits, &short),
-    ];
-    let labels_of = |(sums, runs): (Array2<f64>, &Vec<Range<usize>>)| {
-        let sides = two_means(&leading_component(sums, runs, generator), runs);
-        runs.iter().zip(sides).flat_map(|(run, side)| run.clone().map(move |_| side)).collect()
+    let len = lens[generator.random_range(0..lens.len())];
+    let cut = |rows: Range<usize>| {
+        let even = rows.len().div_ceil(rows.len().div_ceil(len));
+        chunks(rows.len(), even).map(move |run| rows.start + run.start..rows.start + run.end)
     };
-    guesses.into_iter().map(labels_of).collect()
+    let runs: Vec<_> = own.sequences().flat_map(cut).collect();
+    let (size, width) = (own.num_outputs(), white.ncols());
+    let values = white.as_slice().expect("standard layout");
+    let residuals = |row: usize| &values[row * width + own.num_terms..][..size];
+    let sums = match guess {
+        Guess::ShortScores | Guess::LongScores => scores(own, white, &runs),
+        Guess::Level => run_sums(&runs, size, |row, sums| add_to(sums, residuals(row))),
+        Guess::Misfit => run_sums(&runs, 1, |row, sum| {
+            sum[0] += (dot(residuals(row), residuals(row)) / size as f64 + 1e-3).ln();
+        }),
+    };
+    let sides = two_means(&leading_component(sums, &runs, generator), &runs);
+    runs.iter().zip(sides).flat_map(|(run, side)| run.clone().map(move |_| side)).collect()
 }
 
 #[inline(always)]
@@ -210,7 +238,7 @@ fn wide_dot(a: &[f64], b: &[f64]) -> f64 {
         }
     }
     let wide: f64 = if wide_a.is_empty() { 0.0 } else { sums.iter().sum() };
-    wide + crate::linalg::dot(rest_a, rest_b)
+    wide + dot(rest_a, rest_b)
 }
 
 /// The side of each run, at the threshold that leaves the least weighted variance.

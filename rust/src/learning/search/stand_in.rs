@@ -1,4 +1,4 @@
-//! The Gaussian model that stands in for the real one while the number of states changes.
+//! The simple model that stands in for the real one while the number of states changes.
 //!
 //! It is fitted to labels and gives labels back, so it serves every kind of model.
 
@@ -6,7 +6,7 @@ use ndarray::{Array2, s};
 use rand::RngExt;
 
 use super::conjugate::{Prior, Regression, Scatter};
-use super::features::Features;
+use super::features::{Family, Features};
 use crate::data::{Data, Source};
 use crate::error::{Error, Result};
 use crate::model::{Model, define};
@@ -22,6 +22,8 @@ const WORTH_THREADS: usize = 20_000;
 pub struct Partition {
     pub labels: Vec<i64>,
     pub scatters: Vec<Scatter>,
+    /// For each pair of states, how many runs of rows the last sweep moved from one to the other.
+    pub confusions: Array2<f64>,
 }
 
 /// Runs `task` for each index, on all threads if the features are large enough.
@@ -40,7 +42,38 @@ impl Partition {
     pub fn new(features: &Features, labels: Vec<i64>, count: usize) -> Result<Self> {
         let members = features.members(&labels, count);
         let scatters = for_each(features, count, |k| Ok(Scatter::new(features, &members[k])))?;
-        Ok(Self { labels, scatters })
+        Ok(Self::of_sums(labels, scatters))
+    }
+
+    pub fn of_sums(labels: Vec<i64>, scatters: Vec<Scatter>) -> Self {
+        Self { confusions: Array2::zeros([scatters.len(); 2]), labels, scatters }
+    }
+
+    /// Takes new labels. Where few rows have moved, only those are read.
+    pub fn update(&mut self, features: &Features, labels: Vec<i64>) -> Result<()> {
+        let count = self.num_states();
+        let (mut left, mut joined) = (vec![Vec::new(); count], vec![Vec::new(); count]);
+        let has_moved = |row: &&usize| labels[**row] != self.labels[**row];
+        let (mut confusions, mut latest) = (Array2::zeros([count; 2]), [0; 2]);
+        for &row in features.usable.iter().filter(|&&row| self.labels[row] >= 0) {
+            let pair = [self.labels[row] as usize, labels[row] as usize];
+            confusions[pair] += f64::from(pair != std::mem::replace(&mut latest, pair));
+        }
+        if 2 * features.usable.iter().filter(has_moved).count() > features.usable.len() {
+            *self = Self { confusions, ..Self::new(features, labels, count)? };
+            return Ok(());
+        }
+        for &row in features.usable.iter().filter(has_moved) {
+            usize::try_from(self.labels[row]).iter().for_each(|&state| left[state].push(row));
+            joined[labels[row] as usize].push(row);
+        }
+        self.scatters = for_each(features, count, |state| {
+            let [left, joined] =
+                [&left[state], &joined[state]].map(|rows| Scatter::new(features, rows));
+            Ok(self.scatters[state].plus(-1.0, &left).plus(1.0, &joined))
+        })?;
+        (self.labels, self.confusions) = (labels, confusions);
+        Ok(())
     }
 
     pub fn num_states(&self) -> usize {
@@ -51,7 +84,7 @@ impl Partition {
         for_each(features, self.num_states(), |state| prior.posterior(&self.scatters[state]))
     }
 
-    /// A path through `features` and their log-likelihood, under the stand-in of `labelled` rows.
+    /// `count` paths through `features` and their log-likelihood, under the stand-in of `labelled` rows.
     ///
     /// A row then adds to the sums of one state, not of all, and the noise shakes off poor optima.
     pub fn draw(
@@ -59,6 +92,7 @@ impl Partition {
         labelled: &Features,
         features: &Features,
         regressions: &[Regression],
+        count: usize,
         generator: &mut Generator,
     ) -> Result<(Vec<i64>, f64)> {
         let controls = features.values.slice(s![.., 1..features.num_terms]);
@@ -67,7 +101,7 @@ impl Partition {
             data = data.with(Source::Controls, controls.into());
         }
         let model = self.model(labelled, emissions(features, regressions)?)?;
-        let mut labels = vec![0; features.num_rows()];
+        let mut labels = vec![0; count * features.num_rows()];
         let totals = model.paths(&data, Some(generator.random()), &mut labels, None)?;
         Ok((labels, totals.log_likelihood))
     }
@@ -104,24 +138,25 @@ fn emissions(features: &Features, regressions: &[Regression]) -> Result<Definiti
         (regressions.len(), features.num_outputs(), features.num_terms - 1);
     let (mut biases, mut weights, mut covariances) = (Vec::new(), Vec::new(), Vec::new());
     for regression in regressions {
-        let coefficients = regression.coefficients();
+        let coefficients = regression.linked_coefficients(features.family);
         biases.extend(coefficients.column(0));
         weights.extend(coefficients.slice(s![.., 1..]));
         covariances.extend(&regression.covariance);
     }
     let full = [count, size, size];
-    let mut arguments = vec![
-        Argument::new("biases", &full[..2], biases),
-        Argument::new(
-            "covariances",
-            &full[..2 + usize::from(features.noise.is_coupled)],
-            covariances,
-        ),
-    ];
+    let mut arguments = vec![Argument::new("biases", &full[..2], biases)];
+    if features.family == Family::Gaussian {
+        let shape = &full[..2 + usize::from(features.noise.is_coupled)];
+        arguments.push(Argument::new("covariances", shape, covariances));
+    }
     if num_controls > 0 {
         arguments.push(Argument::new("control_weights", &[count, size, num_controls], weights));
     }
-    let part =
-        define("gaussian", arguments, parameters::Prior::Flat).map_err(|_| Error::overflow())?;
+    let family = match features.family {
+        Family::Gaussian => "gaussian",
+        Family::Poisson => "poisson",
+        Family::Bernoulli => "bernoulli",
+    };
+    let part = define(family, arguments, parameters::Prior::Flat).map_err(|_| Error::overflow())?;
     part.placed("emissions", 0..size, (0..num_controls).collect(), Vec::new())
 }

@@ -7,9 +7,10 @@ use rand::RngExt;
 use crate::random::Generator;
 use crate::simd::chunks;
 
-/// A sample has at least this many rows, and so many for each state and for each of its columns.
+/// A sample has at least this many rows, so many for each pair of states (with more states the
+/// rarest is rarer still), and so many for each state and column.
 const FEWEST_ROWS: usize = 20_000;
-const ROWS_PER_STATE: usize = 2500;
+const ROWS_PER_PAIR: usize = 1200;
 const ROWS_PER_COLUMN: usize = 150;
 /// It holds about this many numbers at most: 400 MB.
 const MOST_VALUES: usize = 50_000_000;
@@ -34,7 +35,8 @@ pub struct Extent {
 impl Extent {
     /// The rows of a sample, or None if it had better be all of them.
     pub fn sample_size(&self, num_states: usize) -> Option<usize> {
-        let wanted = num_states * ROWS_PER_STATE.max(ROWS_PER_COLUMN * self.num_joint);
+        let wanted =
+            num_states * (ROWS_PER_PAIR * num_states).max(ROWS_PER_COLUMN * self.num_joint);
         let room = MOST_VALUES / (self.num_columns + num_states / 2);
         let is_small = self.num_rows as f64 <= NEARLY_ALL * wanted.max(FEWEST_ROWS) as f64;
         (!is_small || self.num_rows > room).then_some(wanted.max(FEWEST_ROWS).min(room))
