@@ -12,10 +12,12 @@ from .harness import Report, arguments, best_time, cell, hardware, print_table, 
 from .workloads import FIRST_NINE, OPERATIONS, SEVEN_MORE, WORKLOADS, time_operations
 
 FLOAT32_PEER = "d32"
-# Peers that compile nothing first try this share of the rows, in case they are far behind.
-TRIAL_PEERS, TRIAL_SHARE = ("hl", "sm"), 1 / 16
+# A call that may be slow first runs on this share of the rows, in case it is far behind. That is
+# any call of the peers that compile nothing, and dynamax's Viterbi beyond so many rows times pairs
+# of states.
+TRIAL_SHARE, UNCOMPILED_PEERS, HEAVY = 1 / 16, ("hl", "sm"), 2e8
 # The seconds for which a call is repeated.
-BUDGET = 0.3
+BUDGET = 0.2
 
 
 def peers():
@@ -31,27 +33,32 @@ def peers():
 
 
 def answers(calls):
-    """rhmm's results in the form that the peers give theirs."""
+    """rhmm's results in the form that the peers give theirs, and each state's expected rows."""
+    smoothed = calls["Smoothing"]().smoothed_probs
     return {
         "EM iteration": calls["EM iteration"](iterations=1).model.trans,
         "Log-likelihood": calls["Log-likelihood"](),
-        "Smoothing": calls["Smoothing"]().smoothed_probs,
+        "Smoothing": smoothed,
         "Viterbi": calls["Viterbi"]().states,
+        "visits": smoothed.reshape(-1, smoothed.shape[-1]).sum(axis=0),
     }
 
 
-def check(peer, operation, ours, theirs):
+def check(peer, operation, expected, theirs):
     """Refuse to compare the times of different answers."""
-    ours, theirs = np.ravel(ours), np.ravel(theirs).astype(float)
+    ours, theirs = np.ravel(expected[operation]), np.ravel(theirs).astype(float)
     if operation == "Log-likelihood":
         error = abs(theirs.sum() / ours.sum() - 1)
     elif operation == "Viterbi":
         error = np.mean(ours != theirs)
     else:
-        error = np.abs(ours - theirs).sum() / ours.sum()
+        # The transitions out of a state that is never visited are arbitrary.
+        visits = expected["visits"]
+        weights = np.repeat(visits, len(visits)) if operation == "EM iteration" else 1
+        error = np.sum(weights * np.abs(ours - theirs)) / np.sum(weights * ours)
     # float32 drifts over long sequences, and statsmodels counts a transition into the first row.
     loose = peer == FLOAT32_PEER or (peer, operation) == ("sm", "EM iteration")
-    if not error < (0.1 if loose else 1e-6):
+    if not error < (0.05 if loose else 1e-6):
         raise AssertionError(f"{operation}: rhmm and {peer} differ by {error:.2g}")
 
 
@@ -61,28 +68,42 @@ def shortened(workload):
     return replace(workload, length=int(workload.length * TRIAL_SHARE))
 
 
-def is_far_behind(seconds, times):
+def estimates(workload, entrants):
+    """Seconds by operation and then by peer, as the trials foretell them."""
+    seconds = {operation: {} for operation in OPERATIONS}
+    is_heavy = workload.rows * workload.states**2 > HEAVY
+    for peer, operations in entrants.items():
+        if peer in UNCOMPILED_PEERS or is_heavy:
+            for operation, call in operations(shortened(workload)).items():
+                if peer in UNCOMPILED_PEERS or operation == "Viterbi":
+                    call()
+                    seconds[operation][peer] = timed(call)[0] / TRIAL_SHARE
+    return seconds
+
+
+def is_far_behind(peer, times):
     """Whether a peer is so slow that it cannot set a ratio, and is not worth more time."""
-    rivals = [time for name, time in times.items() if name != FLOAT32_PEER]
-    return seconds > max(2 * min(rivals, default=np.inf), BUDGET)
+    # dynamax is never much quicker in float64 than in float32.
+    own = times.get(peer, times.get(FLOAT32_PEER, 0) / 1.5 if peer == "d64" else 0)
+    rivals = [time for name, time in times.items() if name not in (peer, FLOAT32_PEER)]
+    return own > max(2 * min(rivals, default=np.inf), BUDGET)
 
 
 def measure(workload, entrants):
     """Seconds by operation and then by library."""
     expected = answers(workload.calls) if entrants else {}
-    seconds = {operation: {} for operation in OPERATIONS}
+    known, seconds = estimates(workload, entrants), {operation: {} for operation in OPERATIONS}
     for peer, operations in entrants.items():
-        trials = operations(shortened(workload)) if peer in TRIAL_PEERS else {}
         for operation, call in operations(workload).items():
-            times = seconds[operation]
-            if trials and is_far_behind(best_time(trials[operation], 0) / TRIAL_SHARE, times):
+            if is_far_behind(peer, known[operation]):
                 continue
+            getattr(call, "compile", lambda: None)()
             settle()
             first, answer = timed(call)
-            check(peer, operation, expected[operation], answer)
-            is_final = first > 3 * BUDGET or is_far_behind(first, times)
-            times[peer] = first if is_final else min(first, best_time(call, BUDGET))
-    for operation, ours in time_operations(workload.calls, BUDGET).items():
+            check(peer, operation, expected, answer)
+            best = first if first > 5 * BUDGET else min(first, best_time(call, BUDGET))
+            known[operation][peer] = seconds[operation][peer] = best
+    for operation, ours in time_operations(workload.calls, 2 * BUDGET).items():
         seconds[operation]["rhmm"] = ours
     return seconds
 

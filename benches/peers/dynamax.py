@@ -1,6 +1,7 @@
 """dynamax, jitted and vmapped over sequences."""
 
-from functools import partial
+from functools import cache, partial
+from operator import attrgetter
 
 import jax
 import jax.numpy as jnp
@@ -91,14 +92,31 @@ def em_step(hmm, props):
     return step
 
 
+class Deferred:
+    """A call that is compiled on demand, since the race skips some."""
+
+    def __init__(self, pick, function, *args):
+        self.pick, self.compile = pick, cache(partial(compiled, function, *args))
+
+    def __call__(self):
+        return self.pick(self.compile()())
+
+
 def operations(workload, bits):
     use_bits(bits)
     hmm, params, props, *data = translate(workload)
-    step = compiled(em_step(hmm, props), params, hmm.initialize_m_step_state(params, props), *data)
+    state = hmm.initialize_m_step_state(params, props)
     functions = {
         "Log-likelihood": hmm.marginal_log_prob,
         "Smoothing": lambda *args: hmm.smoother(*args).smoothed_probs,
         "Viterbi": hmm.most_likely_states,
     }
-    calls = {name: compiled(over_sequences(f), params, *data) for name, f in functions.items()}
-    return {"EM iteration": lambda: step()[0].transitions.transition_matrix, **calls}
+    calls = {
+        name: Deferred(lambda result: result, over_sequences(function), params, *data)
+        for name, function in functions.items()
+    }
+    transitions = attrgetter("transitions.transition_matrix")
+    step = Deferred(
+        lambda result: transitions(result[0]), em_step(hmm, props), params, state, *data
+    )
+    return {"EM iteration": step, **calls}

@@ -180,14 +180,16 @@ impl Frame {
             return Ok(());
         }
         self.has_gaps[source as usize] = true;
-        for (t, value) in values.iter_mut().enumerate() {
+        let (marks, placeholder) =
+            (&mut self.missing[at..at + values.len()], splat(s, support.placeholder()));
+        for (t, (value, mark)) in values.iter_mut().zip(marks).enumerate() {
             let missing = value.load(s).is_nan();
             let bad = !(missing | support.contains(value.load(s))).to_bitmask() as u8;
             if let Some(lane) = lanes_of(bad).next() {
                 return Err(self.segments[lane].row + t);
             }
-            self.missing[at + t] = missing.to_bitmask() as u8;
-            value.store_where(missing, splat(s, support.placeholder()));
+            *mark = missing.to_bitmask() as u8;
+            value.store(missing.select(placeholder, value.load(s)));
         }
         Ok(())
     }

@@ -144,6 +144,10 @@ impl Trellis {
         for i in 0..(live.len() - 1).min(CHUNK) {
             let (t, ending) = (steps.start + i, live[i] & !live[i + 1]);
             let (factor, log_factor) = total.rescaler();
+            let (mut kept, mut gains) = (filtered.next(), gains.next());
+            let address =
+                |own: &Option<&mut [W::Cell]>| own.as_deref().unwrap_or(first_row).as_ptr();
+            product.upcoming = [address(&kept), address(&gains), first_row.as_ptr()];
             product.apply::<S, W, K>(s, t, live[i], row, next);
             if t == 0 {
                 let one = W::from_log(splat(s, 0.0));
@@ -168,7 +172,6 @@ impl Trellis {
                 }
             }
 
-            let (mut kept, mut gains) = (filtered.next(), gains.next());
             for k in 0..size {
                 let (predicted, density) =
                     (W::load(s, &next[k]), densities[k * STRIDE + i].load(s));

@@ -17,30 +17,45 @@ const MOST_INNER_ITERATIONS: usize = 50;
 /// A line search halves or doubles its step at most this often.
 const MOST_TRIALS: usize = 200;
 
-/// A direction in a block's predictors that has its own moments: one row, less another if any.
-#[derive(Clone, Copy)]
+/// A direction in a block's predictors that has its own moments: one row, less a share of others.
 pub struct Contrast {
     pub plus: usize,
-    pub minus: Option<usize>,
+    pub minus: Vec<(usize, f64)>,
 }
 
 impl Contrast {
     /// Its value at these terms, under a block's coefficients.
-    fn of(self, coefficients: &[f64], terms: &[f64]) -> f64 {
+    fn of(&self, coefficients: &[f64], terms: &[f64]) -> f64 {
         let of_row = |row: usize| dot(&coefficients[row * terms.len()..], terms);
-        of_row(self.plus) - self.minus.map_or(0.0, of_row)
+        of_row(self.plus) - self.minus.iter().map(|&(row, share)| share * of_row(row)).sum::<f64>()
     }
 
     /// Adds `scale` times its derivative by a block's coefficients to `out`.
-    fn spread(self, terms: &[f64], scale: f64, out: &mut [f64]) {
-        for (row, scale) in [(Some(self.plus), scale), (self.minus, -scale)] {
-            let out = row.map_or(&mut [][..], |row| &mut out[row * terms.len()..]);
-            out.iter_mut().zip(terms).for_each(|(out, term)| *out += scale * term);
+    fn spread(&self, terms: &[f64], scale: f64, out: &mut [f64]) {
+        for &(row, share) in [(self.plus, -1.0)].iter().chain(&self.minus) {
+            let out = out[row * terms.len()..].iter_mut();
+            out.zip(terms).for_each(|(out, term)| *out -= share * scale * term);
         }
     }
 }
 
+/// The contrasts of each block.
+fn contrasts_of(problem: &impl Concave, sums: &Sums) -> Vec<Vec<Contrast>> {
+    let (num_states, num_rows, _) = problem.coefficients().shape;
+    let num_blocks = num_states * num_rows / problem.block_rows();
+    let each = sums.moments.len() / num_blocks;
+    (0..num_blocks).map(|block| problem.contrasts(&sums.moments[block * each..][..each])).collect()
+}
+
 impl Moments {
+    /// The least-squares problem of a Newton step without regressors, from the sums of the derivatives.
+    pub fn of_newton_step(slope: f64, curvature: f64) -> Self {
+        let mut moments = Self::new(0, 1, false);
+        moments.weight = curvature.max(slope.abs() * LEAST_CURVATURE);
+        moments.mean[0] = if moments.weight > 0.0 { slope / moments.weight } else { 0.0 };
+        moments
+    }
+
     /// Adds the least-squares problem of a Newton step. Overwrites both derivatives.
     pub fn add_newton(&mut self, x: Columns, slopes: &mut [Lanes], curvatures: &mut [Lanes]) {
         vectorized!(|s| {
@@ -59,7 +74,8 @@ pub trait Concave: Sized {
     fn coefficients(&self) -> &Coefficients;
     /// The number of rows of coefficients that interact.
     fn block_rows(&self) -> usize;
-    fn contrasts(&self) -> Vec<Contrast>;
+    /// Those of the block that has these moments.
+    fn contrasts(&self, moments: &[Moments]) -> Vec<Contrast>;
     /// For each contrast at one row: the slope, and minus the second derivative.
     fn derivatives(&self, block: usize, eta: &[f64], targets: &[f64]) -> Vec<[f64; 2]>;
     /// The same for a prior that has seen each outcome once.
@@ -74,19 +90,19 @@ pub trait Concave: Sized {
 
     /// Of the log-likelihood, by the coefficients.
     fn coefficient_gradient(&self, sums: &Sums) -> Vec<f64> {
-        let (contrasts, num_terms) = (self.contrasts(), self.coefficients().num_terms());
+        let (contrasts, num_terms) = (contrasts_of(self, sums), self.coefficients().num_terms());
         let (flat, len) = (self.coefficients().flat(), self.block_rows() * num_terms);
         let mut gradient = vec![0.0; flat.len()];
         for (index, moments) in sums.moments.iter().enumerate() {
             let scores: Vec<f64> = (0..num_terms).map(|term| moments.score(0, term)).collect();
-            let block = &mut gradient[index / contrasts.len() * len..];
-            contrasts[index % contrasts.len()].spread(&scores, 1.0, block);
+            let (block, own) = (index / contrasts[0].len(), index % contrasts[0].len());
+            contrasts[block][own].spread(&scores, 1.0, &mut gradient[block * len..]);
         }
         for FarRow { block, terms, targets } in &sums.far_rows {
             let eta: Vec<f64> =
                 flat[block * len..][..len].chunks(num_terms).map(|row| dot(row, terms)).collect();
             for (contrast, [slope, _]) in
-                contrasts.iter().zip(self.derivatives(*block, &eta, targets))
+                contrasts[*block].iter().zip(self.derivatives(*block, &eta, targets))
             {
                 contrast.spread(terms, slope, &mut gradient[block * len..]);
             }
@@ -98,7 +114,7 @@ pub trait Concave: Sized {
 /// The quadratic that the moments stand for, plus the exact rows and the prior.
 struct Objective<'a, C> {
     problem: &'a C,
-    contrasts: Vec<Contrast>,
+    contrasts: Vec<Vec<Contrast>>,
     roots: Vec<Root>,
     /// For each block.
     far_rows: Vec<Vec<&'a FarRow>>,
@@ -106,7 +122,7 @@ struct Objective<'a, C> {
 }
 
 /// Takes a contrast, its terms, and the slope and curvature along it.
-type Visit<'a> = &'a mut dyn FnMut(Contrast, &[f64], [f64; 2]);
+type Visit<'a> = &'a mut dyn FnMut(&Contrast, &[f64], [f64; 2]);
 
 impl<'a, C: Concave> Objective<'a, C> {
     fn new(problem: &'a C, sums: &'a Sums) -> Self {
@@ -114,7 +130,7 @@ impl<'a, C: Concave> Objective<'a, C> {
         let mut far_rows = vec![Vec::new(); problem.coefficients().flat().len() / block_len];
         sums.far_rows.iter().for_each(|row| far_rows[row.block].push(row));
         let roots = sums.moments.iter().map(Moments::root).collect();
-        Self { problem, contrasts: problem.contrasts(), roots, far_rows, block_len }
+        Self { problem, contrasts: contrasts_of(problem, sums), roots, far_rows, block_len }
     }
 
     fn entries(&self, block: usize) -> Range<usize> {
@@ -136,14 +152,14 @@ impl<'a, C: Concave> Objective<'a, C> {
         };
         for FarRow { terms, targets, .. } in &self.far_rows[block] {
             let derivatives = self.problem.derivatives(block, &eta_at(terms), targets);
-            self.contrasts
+            self.contrasts[block]
                 .iter()
                 .zip(derivatives)
-                .for_each(|(&contrast, pair)| visit(contrast, terms, pair));
+                .for_each(|(contrast, pair)| visit(contrast, terms, pair));
         }
         if coefficients.pseudo_count > 0.0 {
-            for (&contrast, pair) in
-                self.contrasts.iter().zip(self.problem.prior_derivatives(&eta_at(&[1.0])))
+            for (contrast, pair) in
+                self.contrasts[block].iter().zip(self.problem.prior_derivatives(&eta_at(&[1.0])))
             {
                 visit(contrast, &[1.0], pair.map(|x| coefficients.pseudo_count * x));
             }
@@ -152,8 +168,8 @@ impl<'a, C: Concave> Objective<'a, C> {
 
     /// Likewise for all its rows. Each row of a root has a curvature of 1.
     fn visit_all(&self, block: usize, change: &[f64], visit: Visit) {
-        for (&contrast, root) in
-            self.contrasts.iter().zip(&self.roots[block * self.contrasts.len()..])
+        for (contrast, root) in
+            self.contrasts[block].iter().zip(&self.roots[block * self.contrasts[block].len()..])
         {
             for (target, terms) in root.each_row().filter_map(<[f64]>::split_last) {
                 visit(contrast, terms, [target - contrast.of(change, terms), 1.0]);

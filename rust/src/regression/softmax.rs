@@ -2,11 +2,19 @@
 //!
 //! Its Hessian is a sum over pairs of classes, each a weighted least-squares problem on the
 //! difference of two coefficient rows. So it collects the same moments as every other family.
+//!
+//! Many classes have too many pairs. The Hessian's quadratic form is the variance, over the classes,
+//! of the predictors' change, and no variance exceeds the mean square about some other centre. That
+//! bound has one problem for each class. With the classes' average shares as the centre, it is exact
+//! for probabilities that do not vary. It gives shorter steps, towards the same maximum.
 
-use super::{Coefficients, Concave, Contrast, FarRow, Sums};
+use super::{Coefficients, Concave, Contrast, FarRow, Moments, Sums};
 use crate::data::Inputs;
 use crate::simd::math::{exp, ln};
 use crate::simd::*;
+
+/// With more classes, the pairs would cost several times as much as all else in an E-step.
+const MOST_PAIRED: usize = 12;
 
 pub struct Softmax {
     pub coefficients: Coefficients,
@@ -19,6 +27,14 @@ impl Softmax {
 
     fn num_pairs(&self) -> usize {
         self.num_classes() * (self.num_classes() - 1) / 2
+    }
+
+    fn is_paired(&self) -> bool {
+        self.num_classes() <= MOST_PAIRED
+    }
+
+    fn num_contrasts(&self) -> usize {
+        if self.is_paired() { self.num_pairs() } else { self.num_classes() }
     }
 
     fn pairs(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
@@ -62,7 +78,7 @@ impl Softmax {
         values.iter_mut().for_each(|value| *value /= total);
     }
 
-    /// Roughly the number of values in `zero`.
+    /// At least the number of values in `zero`. It counts all pairs, as an M-step solves for them.
     pub fn sums_len(&self) -> usize {
         self.coefficients.num_states()
             * self.num_pairs()
@@ -78,7 +94,7 @@ impl Softmax {
     }
 
     pub fn zero(&self) -> Sums {
-        let count = self.coefficients.num_states() * self.num_pairs();
+        let count = self.coefficients.num_states() * self.num_contrasts();
         Sums::of_regressions(count, self.coefficients.num_terms() - 1)
     }
 
@@ -118,9 +134,19 @@ impl Softmax {
                 }
             }
         });
-        for ((low, high), moments) in
-            self.pairs().zip(&mut sums.moments[state * self.num_pairs()..])
-        {
+        let moments = &mut sums.moments[state * self.num_contrasts()..][..self.num_contrasts()];
+        if !self.is_paired() {
+            for (class, moments) in moments.iter_mut().enumerate() {
+                vectorized!(|s| for t in 0..len {
+                    let expected = totals[t].load(s) * probs[class * STRIDE + t].load(s);
+                    slopes[t].store(counts[class * STRIDE + t].load(s) - expected);
+                    curvatures[t].store(expected);
+                });
+                moments.add_newton(x, &mut slopes[..len], &mut curvatures[..len]);
+            }
+            return;
+        }
+        for ((low, high), moments) in self.pairs().zip(moments) {
             vectorized!(|s| {
                 for t in 0..len {
                     let (p, q) =
@@ -146,13 +172,28 @@ impl Concave for Softmax {
         self.num_classes()
     }
 
-    fn contrasts(&self) -> Vec<Contrast> {
-        self.pairs().map(|(low, high)| Contrast { plus: high, minus: Some(low) }).collect()
+    fn contrasts(&self, moments: &[Moments]) -> Vec<Contrast> {
+        if self.is_paired() {
+            return self
+                .pairs()
+                .map(|(low, high)| Contrast { plus: high, minus: vec![(low, 1.0)] })
+                .collect();
+        }
+        // Without rows, only a prior speaks, and it favours no class.
+        let total: f64 = moments.iter().map(|own| own.weight).sum();
+        let share = |own: &Moments| {
+            if total > 0.0 { own.weight / total } else { 1.0 / moments.len() as f64 }
+        };
+        let centre: Vec<_> = moments.iter().map(share).enumerate().collect();
+        (0..self.num_classes()).map(|plus| Contrast { plus, minus: centre.clone() }).collect()
     }
 
     fn derivatives(&self, _state: usize, eta: &[f64], counts: &[f64]) -> Vec<[f64; 2]> {
         let (mut p, total) = (eta.to_vec(), counts.iter().sum::<f64>());
         Self::normalize(&mut p);
+        if !self.is_paired() {
+            return counts.iter().zip(p).map(|(count, p)| [count - total * p, total * p]).collect();
+        }
         let of_pair = |(low, high): (usize, usize)| {
             [counts[high] * p[low] - counts[low] * p[high], total * p[low] * p[high]]
         };

@@ -67,3 +67,38 @@ fn add_tile<S: Simd, const R: usize, const C: usize>(
         }
     }
 }
+
+/// Adds the sum of `weights[i] * columns[j]` to entry `(i, j)` of `out`.
+pub fn add_weighted_sums(weights: Rows, columns: Columns, out: &mut [f64]) {
+    let (len, size) = (weights.values.len() / weights.width, columns.offsets.len());
+    vectorized!(|s| for own in chunks(size, TILE_ROWS) {
+        // A narrow last tile repeats its last column.
+        let mut values = [columns.get(own.end - 1, len); TILE_ROWS];
+        own.clone().zip(&mut values).for_each(|(j, values)| *values = columns.get(j, len));
+        let (mut i, most) = (0, if is_wide(s) { 6 } else { 1 });
+        while i < weights.width {
+            let count = even_tile(weights.width - i, most);
+            sized!(count, [1, 2, 3, 4, 5], 6, |C| if C <= most {
+                let mut sums = [[splat(s, 0.0); TILE_ROWS]; C];
+                for t in 0..len {
+                    let row = &weights.values[t * weights.width + i..][..C];
+                    for r in 0..TILE_ROWS {
+                        let value = values[r][t].load(s);
+                        for c in 0..C {
+                            sums[c][r] = value.mul_add(row[c].load(s), sums[c][r]);
+                        }
+                    }
+                }
+                for c in 0..C {
+                    let out = &mut out[(i + c) * size..][own.clone()];
+                    for r in 0..TILE_ROWS {
+                        if let Some(out) = out.get_mut(r) {
+                            *out += sums[c][r].reduce_sum();
+                        }
+                    }
+                }
+            });
+            i += count;
+        }
+    });
+}

@@ -13,10 +13,10 @@ use bytemuck::{Pod, Zeroable};
 pub use dispatch::{Level, level, levels, set_level};
 pub(crate) use dispatch::{sized, vectorized};
 pub use fearless_simd::prelude::*;
-pub use gram::{Rows, add_gram};
+pub use gram::{Rows, add_gram, add_weighted_sums};
 pub use panels::{Columns, Output, Panels, TILE_ROWS};
 pub use scratch::{Scratch, scratch, zeroed};
-pub use transpose::{Shuffle, look_up, transposed, transposed_from};
+pub use transpose::{from_lane, look_up, shifted, transposed, transposed_from};
 
 pub const LANES: usize = 8;
 pub const ALL_LANES: u8 = u8::MAX;

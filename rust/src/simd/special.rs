@@ -23,6 +23,39 @@ pub fn ln_gamma<S: Simd>(x: Vector<S>) -> Vector<S> {
     (z - 0.5).mul_add(ln(z), tail - z) - only(small, ln(product))
 }
 
+/// For whole numbers. Most counts are small, and are looked up.
+#[inline(always)]
+pub fn ln_factorial<S: Simd>(n: Vector<S>) -> Vector<S> {
+    const SMALL: [[f64; LANES]; 2] = [
+        [
+            0.0,
+            0.0,
+            std::f64::consts::LN_2,
+            1.791_759_469_228_055,
+            3.178_053_830_347_945_8,
+            4.787_491_742_782_046,
+            6.579_251_212_010_101,
+            8.525_161_361_065_415,
+        ],
+        [
+            10.604_602_902_745_25,
+            12.801_827_480_081_469,
+            15.104_412_573_075_516,
+            17.502_307_845_873_887,
+            19.987_214_495_661_885,
+            22.552_163_853_123_425,
+            25.191_221_182_738_68,
+            27.899_271_383_840_89,
+        ],
+    ];
+    if !n.simd_lt(2.0 * LANES as f64).all_true() {
+        return ln_gamma(n + 1.0);
+    }
+    let (low, high) = (Vector::load_array(n.simd, SMALL[0]), Vector::load_array(n.simd, SMALL[1]));
+    // That sum has the number in its lowest bits.
+    look_up(low, high, n + (1u64 << 52) as f64)
+}
+
 /// The first two derivatives of `ln_gamma`.
 #[inline(always)]
 pub fn digamma_trigamma<S: Simd>(x: Vector<S>) -> (Vector<S>, Vector<S>) {
@@ -64,6 +97,13 @@ mod tests {
     #[test]
     fn agree_with_scalar_functions() {
         let close = |a: f64, b: f64, tolerance| (a - b).abs() <= tolerance * (1.0 + b.abs());
+        for n in (0..40).map(f64::from) {
+            assert!(on_every_level!(ln_factorial, n).all(|y| close(
+                y,
+                gamma::ln_gamma(n + 1.0),
+                1e-13
+            )));
+        }
         for x in (-50..200).map(|i| (f64::from(i) * 0.1).exp()) {
             assert!(on_every_level!(ln_gamma, x).all(|y| close(y, gamma::ln_gamma(x), 1e-13)));
             assert!(on_every_level!(first, x).all(|y| close(y, gamma::digamma(x), 1e-12)));

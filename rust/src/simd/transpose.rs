@@ -2,33 +2,44 @@
 
 use super::*;
 
-/// A choice of lanes that is made at run time.
-#[derive(Clone, Copy)]
-#[repr(C, align(64))]
-pub struct Shuffle([u8; size_of::<Lanes>()]);
+/// The bytes that give each lane the one `first + step * lane`, wrapped at `wrap`, for each `first`.
+#[repr(align(64))]
+struct Shuffles([[u8; size_of::<Lanes>()]; LANES]);
 
-impl Shuffle {
-    /// `from` gives the lane that each one is taken from.
-    pub fn new(from: impl Fn(usize) -> usize) -> Self {
-        let size = size_of::<f64>();
-        Self(std::array::from_fn(|byte| (from(byte / size) * size + byte % size) as u8))
-    }
-
-    #[inline(always)]
-    pub fn of_one<S: Simd>(&self, vector: Vector<S>) -> Vector<S> {
-        vector.swizzle_dyn(fearless_simd::u8x64::load_array_ref(vector.simd, &self.0))
-    }
-
-    /// The eight values from `shift` on, out of the first two vectors. It must be that shuffle.
-    #[inline(always)]
-    pub fn shifted<S: Simd>(&self, s: S, vectors: &[Lanes], shift: usize) -> Vector<S> {
-        if is_wide(s) {
-            // A load across two recent stores would wait for both to reach the cache.
-            let bytes = fearless_simd::u8x64::load_array_ref(s, &self.0);
-            return vectors[0].load(s).concat_swizzle_dyn(vectors[1].load(s), bytes);
+impl Shuffles {
+    const fn new(step: usize, wrap: usize) -> Self {
+        let (mut bytes, mut at) = ([[0; size_of::<Lanes>()]; LANES], 0);
+        while at < LANES * size_of::<Lanes>() {
+            let (first, byte) = (at / size_of::<Lanes>(), at % size_of::<Lanes>());
+            let lane = (first + step * (byte / size_of::<f64>())) % wrap;
+            bytes[first][byte] = (lane * size_of::<f64>() + byte % size_of::<f64>()) as u8;
+            at += 1;
         }
-        Vector::from_slice(s, &bytemuck::cast_slice(&vectors[..2])[shift % LANES..][..LANES])
+        Self(bytes)
     }
+
+    #[inline(always)]
+    fn load<S: Simd>(&self, s: S, first: usize) -> fearless_simd::u8x64<S> {
+        fearless_simd::u8x64::load_array_ref(s, &self.0[first % LANES])
+    }
+}
+
+/// Lane `first` in all lanes or, with `rotates`, the lanes from it on and then those before it.
+#[inline(always)]
+pub fn from_lane<S: Simd>(vector: Vector<S>, first: usize, rotates: bool) -> Vector<S> {
+    const SHUFFLES: &[Shuffles; 2] = &[Shuffles::new(0, LANES), Shuffles::new(1, LANES)];
+    vector.swizzle_dyn(SHUFFLES[usize::from(rotates)].load(vector.simd, first))
+}
+
+/// The eight values from `shift` on, out of the first two vectors.
+#[inline(always)]
+pub fn shifted<S: Simd>(s: S, vectors: &[Lanes], shift: usize) -> Vector<S> {
+    const SHUFFLES: &Shuffles = &Shuffles::new(1, 2 * LANES);
+    if is_wide(s) {
+        // A load across two recent stores would wait for both to reach the cache.
+        return vectors[0].load(s).concat_swizzle_dyn(vectors[1].load(s), SHUFFLES.load(s, shift));
+    }
+    Vector::from_slice(s, &bytemuck::cast_slice(&vectors[..2])[shift % LANES..][..LANES])
 }
 
 /// For each lane, the one of sixteen values that the lowest four bits of `indices` name.

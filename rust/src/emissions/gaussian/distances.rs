@@ -99,6 +99,33 @@ impl<'a> Distances<'a> {
         }
     }
 
+    /// `measure` for all states at once, with the line of each. Returns false, having done nothing,
+    /// unless there is one output and nothing else to it: a call for each state would then cost
+    /// more than its arithmetic.
+    pub fn measure_levels(
+        &self,
+        y: Columns,
+        len: usize,
+        line: impl Fn(usize) -> [f64; 2],
+        out: &mut [Lanes],
+    ) -> bool {
+        if self.size > 1 || self.coefficients.num_terms() > 1 {
+            return false;
+        }
+        let (y, states) = (
+            y.get(0, len),
+            self.coefficients.flat().iter().zip(&self.covariances.inverse_deviations),
+        );
+        vectorized!(|s| for (state, (&mean, &scale)) in states.enumerate() {
+            let line = line(state);
+            for (out, y) in out[state * STRIDE..][..len].iter_mut().zip(y) {
+                let z = (y.load(s) - mean) * scale;
+                out.store((z * z).mul_add(line[0], line[1]));
+            }
+        });
+        true
+    }
+
     fn measure_residuals(&self, state: usize, line: [f64; 2], out: &mut [Lanes]) {
         if self.covariances.is_coupled() {
             let zeros = zeroed(self.size);

@@ -8,6 +8,7 @@
 use std::ops::Range;
 
 use super::Covariances;
+use super::precision::{Pair, Precision, packed, sweep};
 use crate::data::{Frame, Source};
 use crate::regression::Moments;
 use crate::simd::*;
@@ -73,8 +74,13 @@ impl Gaps {
             cells.extend(set_bits(nonzero_bits(&missing)).map(cell));
         }
         let steps = nonzero_bits(&once);
-        let mut gaps =
-            Self { steps, cells, rows: Vec::new(), outputs: Vec::new(), observed: scratch(CHUNK) };
+        let mut gaps = Self {
+            steps,
+            cells,
+            rows: Vec::new(),
+            outputs: Vec::new(),
+            observed: scratch(usable.len()),
+        };
         gaps.observed.fill([Lanes([columns.len() as f64; LANES]), Lanes::ZERO]);
         vectorized!(|s| for cell in &gaps.cells {
             gaps.observed[cell.step][0].add(only(mask(s, cell.missing), splat(s, -1.0)));
@@ -123,41 +129,43 @@ impl Gaps {
     ) {
         let size = residuals.len() / STRIDE;
         vectorized!(|s| {
-            for observed in &mut self.observed[..if spread.is_none() { CHUNK } else { 0 }] {
+            for observed in self.observed.iter_mut().filter(|_| spread.is_none()) {
                 observed[1].store(splat(s, covariances.half_log_dets[state]));
             }
             for cell in &self.cells {
-                residuals[cell.output * STRIDE + cell.step]
-                    .store_where(mask(s, cell.missing), splat(s, 0.0));
+                let residual = &mut residuals[cell.output * STRIDE + cell.step];
+                residual.store(only(mask(s, !cell.missing), residual.load(s)));
             }
+            let variance = |output| covariances.entry(state, output, output);
             let precision =
-                covariances.is_coupled().then(|| covariances.whiteners[state].precision());
-            let mut products = zeroed::<Lanes>(self.cells.len().next_multiple_of(CELLS_AT_ONCE));
+                covariances.is_coupled().then(|| covariances.whiteners[state].precision(variance));
+            let mut products = scratch::<Lanes>(self.cells.len().next_multiple_of(CELLS_AT_ONCE));
             if let Some(precision) = precision {
                 for (cells, products) in
                     self.cells.chunks(CELLS_AT_ONCE).zip(products.as_chunks_mut().0)
                 {
-                    multiply(s, cells, precision, residuals.as_chunks().0, products);
+                    multiply(s, cells, &precision.entries, residuals.as_chunks().0, products);
                 }
+            } else {
+                products.fill(Lanes::ZERO);
             }
-            let mut products = products.iter();
+            let (mut products, observed) = (products.iter(), &mut *self.observed);
             for cells in self.cells.chunk_by(|a, b| a.output == b.output) {
                 let output = cells[0].output;
-                let variance = match precision {
-                    Some(precision) => precision[output * size + output].recip(),
-                    None => covariances.entry(state, output, output),
+                let [variance, half_log] = match precision {
+                    Some(precision) => precision.singles[output],
+                    None => [variance(output), 0.5 * variance(output).ln()],
                 };
-                let half_log = if spread.is_none() { 0.5 * variance.ln() } else { 0.0 };
                 let mut weight = splat(s, 0.0);
                 for (cell, product) in cells.iter().zip(&mut products) {
-                    // The other lanes keep their entry of `b` for `fill_rows`.
+                    // The other lanes keep their entry of `b` for the solver.
                     let (alone, product) = (mask(s, cell.alone), product.load(s));
                     let filled = alone.select(product * -variance, product);
                     residuals[output * STRIDE + cell.step]
                         .store_where(mask(s, cell.missing), filled);
                     match &spread {
                         Some((weights, _)) => weight += only(alone, weights[cell.step].load(s)),
-                        None => self.observed[cell.step][1].add(only(alone, splat(s, -half_log))),
+                        None => observed[cell.step][1].add(only(alone, splat(s, -half_log))),
                     }
                 }
                 if let Some((_, moments)) = &mut spread {
@@ -167,8 +175,6 @@ impl Gaps {
             let Some(precision) = precision else { return };
             let most = self.rows.first().map_or(0, |row| row.outputs.len());
             let mut solver = Solver {
-                covariances,
-                state,
                 precision,
                 size,
                 outputs: &self.outputs,
@@ -177,19 +183,19 @@ impl Gaps {
                 spread,
                 numbers: &mut scratch(packed(most + 1, 0) + 2 * (most + 1)),
             };
-            for rows in self.rows.chunks(LANES) {
-                // Most of them lack just two.
-                sized!(rows[0].outputs.len(), [2], 0, |N| solver.fill::<_, N>(s, rows));
+            let (many, two) =
+                self.rows.split_at(self.rows.partition_point(|row| row.outputs.len() > 2));
+            for rows in many.chunks(LANES) {
+                solver.fill(s, rows);
             }
+            two.iter().for_each(|row| solver.fill_pair(row));
         });
     }
 }
 
 /// Fills the rows that lack several outputs, for one state.
 struct Solver<'a, 'b> {
-    covariances: &'a Covariances,
-    state: usize,
-    precision: &'a [f64],
+    precision: &'a Precision,
     size: usize,
     outputs: &'a [usize],
     observed: &'a mut [[Lanes; 2]],
@@ -199,13 +205,32 @@ struct Solver<'a, 'b> {
 }
 
 impl Solver<'_, '_> {
-    /// Takes a row in each lane. All lack `N` outputs, unless that is 0.
+    /// Most such rows lack just two outputs, whose distribution is looked up.
     #[inline(always)]
-    fn fill<S: Simd, const N: usize>(&mut self, s: S, rows: &[Row]) {
-        let (size, count) = (self.size, if N > 0 { N } else { rows[0].outputs.len() });
-        let outputs_of = |row: &Row| {
-            &self.outputs[row.outputs.start..][..if N > 0 { N } else { row.outputs.len() }]
+    fn fill_pair(&mut self, row: &Row) {
+        let (lane, [low, high]) =
+            (row.lane % LANES, [0, 1].map(|a| self.outputs[row.outputs.start + a]));
+        let Pair { covariance: [first, between, second], half_log_det } =
+            *self.precision.pair(low, high);
+        let cells = [low, high].map(|output| output * STRIDE + row.step);
+        let [a, b] = cells.map(|cell| self.residuals[cell].0[lane]);
+        self.residuals[cells[0]].0[lane] = -(first * a + between * b);
+        self.residuals[cells[1]].0[lane] = -(between * a + second * b);
+        let Some((weights, moments)) = &mut self.spread else {
+            self.observed[row.step][1].0[lane] -= half_log_det;
+            return;
         };
+        let weight = weights[row.step].0[lane];
+        moments.add_spread(low, low, weight * first);
+        moments.add_spread(low, high, weight * between);
+        moments.add_spread(high, high, weight * second);
+    }
+
+    /// Takes a row in each lane.
+    #[inline(always)]
+    fn fill<S: Simd>(&mut self, s: S, rows: &[Row]) {
+        let (size, count) = (self.size, rows[0].outputs.len());
+        let outputs_of = |row: &Row| &self.outputs[row.outputs.clone()];
         // `P[m, m]` with `b` as its last row. Rows that lack fewer are padded by the identity.
         let (matrix, rest) = self.numbers.split_at_mut(packed(count + 1, 0));
         let (pivots, column) = rest.split_at_mut(count);
@@ -217,16 +242,12 @@ impl Solver<'_, '_> {
             let outputs = outputs_of(row);
             for (a, &i) in outputs.iter().enumerate() {
                 for b in 0..=a {
-                    matrix[packed(a, b)].0[lane] = self.precision[i * size + outputs[b]];
+                    matrix[packed(a, b)].0[lane] = self.precision.entries[i * size + outputs[b]];
                 }
                 matrix[packed(count, a)].0[lane] =
                     self.residuals[i * STRIDE + row.step].0[row.lane];
-                pivots[a].0[lane] = self.covariances.entry(self.state, i, i);
+                pivots[a].0[lane] = self.precision.least_pivots[i];
             }
-        }
-        // No conditional variance is above the marginal one, whatever rounding says.
-        for least in pivots.iter_mut() {
-            least.store(splat(s, 1.0) / least.load(s));
         }
         sweep(s, matrix, pivots, &mut column[..count + 1]);
         let mut log_det = splat(s, 0.0);
@@ -285,37 +306,5 @@ fn multiply<S: Simd>(
     }
     for i in 0..CELLS_AT_ONCE {
         out[i].store(sums[i]);
-    }
-}
-
-/// Where entry `(i, j)` of a lower triangle lies, by rows.
-#[inline(always)]
-fn packed(i: usize, j: usize) -> usize {
-    i * (i + 1) / 2 + j
-}
-
-/// The sweep operator, on all pivots of a symmetric matrix but the last. Their block becomes minus
-/// its inverse, and the last row its solution.
-///
-/// `pivots` holds a floor for each, and gets what each was.
-#[inline(always)]
-fn sweep<S: Simd>(s: S, matrix: &mut [Lanes], pivots: &mut [Lanes], column: &mut [Lanes]) {
-    for (p, least) in pivots.iter_mut().enumerate() {
-        let pivot = matrix[packed(p, p)].load(s).max(least.load(s));
-        let inverse = splat(s, 1.0) / pivot;
-        least.store(pivot);
-        for i in 0..column.len() {
-            column[i] = matrix[packed(i.max(p), i.min(p))];
-        }
-        for i in 0..column.len() {
-            let factor = -(column[i].load(s) * inverse);
-            for (entry, other) in matrix[packed(i, 0)..][..=i].iter_mut().zip(&*column) {
-                entry.store(factor.mul_add(other.load(s), entry.load(s)));
-            }
-        }
-        for i in 0..column.len() {
-            matrix[packed(i.max(p), i.min(p))].store(column[i].load(s) * inverse);
-        }
-        matrix[packed(p, p)].store(-inverse);
     }
 }

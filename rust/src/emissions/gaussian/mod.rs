@@ -4,6 +4,7 @@ mod collect;
 mod covariances;
 mod distances;
 mod gaps;
+mod precision;
 mod prior;
 mod student;
 mod update;
@@ -122,17 +123,21 @@ impl Density for Gaussian {
             Columns { values: &frame.values, offsets: &offsets }.split_at(design.num_regressors());
         let mut distances = Distances::new(&self.coefficients, &self.covariances);
         distances.find_gaps(frame, steps.start, scored);
+        let (len, size) = (steps.len().next_multiple_of(STEP_TILE), self.num_outputs() as f64);
+        let line =
+            |state: usize| [-0.5, -self.covariances.half_log_dets[state] - HALF_LN_TAU * size];
+        if self.dofs.is_none() && distances.measure_levels(y, len, line, out) {
+            return;
+        }
         for (state, out) in out.chunks_mut(STRIDE).enumerate().take(self.coefficients.num_states())
         {
-            let out = &mut out[..steps.len().next_multiple_of(STEP_TILE)];
+            let out = &mut out[..len];
             if let Some(dof) = self.dof(state) {
                 distances.measure(state, [x, y], false, [1.0, 0.0], out);
                 student::log_densities(dof, &distances, state, out);
                 continue;
             }
-            let constant =
-                -self.covariances.half_log_dets[state] - HALF_LN_TAU * self.num_outputs() as f64;
-            distances.measure(state, [x, y], false, [-0.5, constant], out);
+            distances.measure(state, [x, y], false, line(state), out);
             if distances.is_partial() {
                 vectorized!(|s| {
                     for (t, out) in out.iter_mut().enumerate() {

@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use ndarray::{Array2, ArrayView2};
 
+use super::precision::Precision;
 use crate::simd::*;
 
 /// So many rows, for as many steps, keep sixteen sums in registers.
@@ -14,7 +15,7 @@ pub struct Whitener {
     /// Band of rows after band, each by columns up to its diagonal.
     columns: Vec<[f64; BAND]>,
     size: usize,
-    precision: OnceLock<Vec<f64>>,
+    precision: OnceLock<Precision>,
 }
 
 impl Whitener {
@@ -27,8 +28,8 @@ impl Whitener {
         Self { columns: columns.collect(), size: inverse.nrows(), precision: OnceLock::new() }
     }
 
-    /// The inverse of the covariance, by rows.
-    pub fn precision(&self) -> &[f64] {
+    /// `variance` gives the covariance's diagonal.
+    pub fn precision(&self, variance: impl Fn(usize) -> f64) -> &Precision {
         self.precision.get_or_init(|| {
             let (mut inverse, mut columns) = (Array2::zeros([self.size; 2]), self.columns.iter());
             for rows in chunks(self.size, BAND) {
@@ -36,7 +37,7 @@ impl Whitener {
                     rows.clone().zip(column).for_each(|(i, &entry)| inverse[[i, j]] = entry);
                 }
             }
-            inverse.t().dot(&inverse).into_iter().collect()
+            Precision::new(inverse.view(), variance)
         })
     }
 

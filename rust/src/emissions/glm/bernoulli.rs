@@ -10,6 +10,7 @@ pub struct Bernoulli;
 
 impl Family for Bernoulli {
     const SUPPORT: Support = Support::Category(2);
+    const IS_CANONICAL: bool = true;
 
     #[inline(always)]
     fn log_kernel<S: Simd>(y: Vector<S>, eta: Vector<S>, _shape: f64) -> Vector<S> {

@@ -6,6 +6,7 @@ pub mod gamma;
 pub mod negative_binomial;
 mod part;
 pub mod poisson;
+mod products;
 
 use super::Kind;
 use crate::data::Support;
@@ -31,6 +32,8 @@ type Derivatives<S> = (Vector<S>, Vector<S>);
 /// Methods on vectors must be `#[inline(always)]`.
 trait Family: Send + Sync + 'static {
     const SUPPORT: Support;
+    /// Whether the kernel is `y * eta` plus its value at zero.
+    const IS_CANONICAL: bool = false;
 
     /// The part of the log density that is the same in every state.
     #[inline(always)]

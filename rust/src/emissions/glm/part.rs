@@ -1,5 +1,6 @@
 //! Densities, statistics and the M-step of any `Family`.
 
+use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use fearless_simd::Fallback;
 
 use super::Family;
 use super::bernoulli::Bernoulli;
+use super::products::{self, Kernels};
 use crate::data::{Design, Frame, Inputs, OutputScales, Source, Support};
 use crate::emissions::{Density, Emissions, Estimation, Prediction};
 use crate::error::{Error, Result};
@@ -22,6 +24,8 @@ use crate::simd::*;
 struct Glm<F> {
     coefficients: Coefficients,
     shapes: Option<Parameter>,
+    /// If the densities are a matrix product.
+    kernels: Option<Kernels>,
     family: PhantomData<F>,
 }
 
@@ -29,7 +33,13 @@ pub(super) fn build<F: Family>(definition: &Definition) -> Result<Arc<dyn Emissi
     let shapes =
         definition.parameters.iter().find(|own| matches!(own.domain(), Domain::Positive(_)));
     let coefficients = Coefficients::new(definition);
-    Ok(Arc::new(Glm::<F> { coefficients, shapes: shapes.cloned(), family: PhantomData }))
+    let scalar = |x| splat(Fallback::new(), x);
+    let at_zero = |eta| F::log_kernel(scalar(0.0), scalar(eta), 0.0).to_array()[0];
+    let is_product = F::IS_CANONICAL && coefficients.num_terms() == 1;
+    let kernels = is_product
+        .then(|| Kernels::new(coefficients.flat(), coefficients.num_rows(), at_zero))
+        .flatten();
+    Ok(Arc::new(Glm::<F> { coefficients, shapes: shapes.cloned(), kernels, family: PhantomData }))
 }
 
 /// The slope and curvature by `eta` at one row of weight 1.
@@ -42,6 +52,24 @@ fn derivatives_at<F: Family>(y: f64, eta: f64, shape: f64) -> [f64; 2] {
 impl<F: Family> Glm<F> {
     fn num_cells(&self) -> usize {
         self.coefficients.num_states() * self.coefficients.num_rows()
+    }
+
+    /// Whether each cell's weight and total say all, so that no moments are collected.
+    fn sums_suffice(&self) -> bool {
+        F::IS_CANONICAL && self.coefficients.num_terms() == 1
+    }
+
+    /// The sums with the moments of a Newton step.
+    fn with_moments<'a>(&self, sums: &'a Sums) -> Cow<'a, Sums> {
+        let of_cell = |cell: usize| {
+            let [slope, curvature] = derivatives_at::<F>(0.0, self.coefficients.flat()[cell], 0.0);
+            let weight = sums.counts[cell];
+            Moments::of_newton_step(sums.totals[cell] + weight * slope, weight * curvature)
+        };
+        if !self.sums_suffice() {
+            return Cow::Borrowed(sums);
+        }
+        Cow::Owned(Sums { moments: (0..self.num_cells()).map(of_cell).collect(), ..sums.clone() })
     }
 
     fn shape(&self, state: usize, output: usize) -> f64 {
@@ -142,8 +170,8 @@ impl<F: Family> Concave for Glm<F> {
         1
     }
 
-    fn contrasts(&self) -> Vec<Contrast> {
-        vec![Contrast { plus: 0, minus: None }]
+    fn contrasts(&self, _moments: &[Moments]) -> Vec<Contrast> {
+        vec![Contrast { plus: 0, minus: Vec::new() }]
     }
 
     fn derivatives(&self, cell: usize, eta: &[f64], targets: &[f64]) -> Vec<[f64; 2]> {
@@ -167,6 +195,9 @@ impl<F: Family> Density for Glm<F> {
     }
 
     fn cost(&self) -> usize {
+        if self.kernels.is_some() {
+            return self.coefficients.num_rows() + 4;
+        }
         self.coefficients.num_rows()
             * (self.coefficients.num_terms() + if self.shapes.is_some() { 100 } else { 40 })
     }
@@ -175,7 +206,7 @@ impl<F: Family> Density for Glm<F> {
         let ((num_states, size, num_terms), len) = (self.coefficients.shape, steps.len());
         let offsets = self.coefficients.design.offsets(frame, steps.start);
         let (x, y) = Columns { values: &frame.values, offsets: &offsets }.split_at(num_terms - 1);
-        let (mut base, mut etas) = (zeroed::<Lanes>(len), scratch::<Lanes>(size * STRIDE));
+        let mut base = zeroed::<Lanes>(len);
         vectorized!(|s| {
             for output in 0..size {
                 let missing = self.missing(frame, Some(steps.start), output);
@@ -184,6 +215,10 @@ impl<F: Family> Density for Glm<F> {
                 }
             }
         });
+        if let Some(kernels) = &self.kernels {
+            return kernels.log_densities(self.design(), frame, steps, &base, out);
+        }
+        let mut etas = scratch::<Lanes>(size * STRIDE);
         for (state, out) in out.chunks_mut(STRIDE).enumerate().take(num_states) {
             self.coefficients.predict(state, x, len, Output::Values, &mut etas);
             out[..len].copy_from_slice(&base);
@@ -209,11 +244,15 @@ impl<F: Family> Density for Glm<F> {
 
 impl<F: Family> Estimation for Glm<F> {
     fn sums_len(&self) -> usize {
-        self.num_cells() * (self.coefficients.num_terms() + 4).pow(2)
+        self.num_cells()
+            * if self.sums_suffice() { 2 } else { (self.coefficients.num_terms() + 4).pow(2) }
     }
 
     fn zero(&self) -> Sums {
         let cells = self.num_cells();
+        if self.sums_suffice() {
+            return Sums { totals: vec![0.0; cells], ..Sums::of_counts(cells) };
+        }
         Sums {
             counts: vec![0.0; cells],
             totals: vec![0.0; cells],
@@ -224,6 +263,9 @@ impl<F: Family> Estimation for Glm<F> {
 
     fn collect(&self, frame: &Frame, posterior: Rows, scored: &[u8], sums: &mut Sums) {
         let (design, (_, size, num_terms)) = (self.design(), self.coefficients.shape);
+        if self.sums_suffice() {
+            return products::collect(design, frame, posterior, scored, sums);
+        }
         let far = far_lanes(design, frame, scored, sums);
         // Gathered rows would lose the places that these masks go by.
         let needs_places = far.is_some() || self.may_be_partial(frame);
@@ -238,7 +280,9 @@ impl<F: Family> Estimation for Glm<F> {
         if let Some(shapes) = &self.shapes {
             next[shapes.name()].step_in_logs(&sums.derivatives).ok_or_else(Error::overflow)?;
         }
-        let change = self.change_to_averages(sums).unwrap_or_else(|| self.best_change(sums));
+        let change = self
+            .change_to_averages(sums)
+            .unwrap_or_else(|| self.best_change(&self.with_moments(sums)));
         self.coefficients.add_to(&change, next)
     }
 
@@ -246,7 +290,7 @@ impl<F: Family> Estimation for Glm<F> {
         if let Some(shapes) = &self.shapes {
             out[shapes.name()].values = shapes.gradient_of_logs(&sums.derivatives);
         }
-        self.coefficients.add_to(&self.coefficient_gradient(sums), out)
+        self.coefficients.add_to(&self.coefficient_gradient(&self.with_moments(sums)), out)
     }
 
     fn floor_margin(

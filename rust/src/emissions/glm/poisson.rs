@@ -11,10 +11,11 @@ pub struct Poisson;
 
 impl Family for Poisson {
     const SUPPORT: Support = Support::Count;
+    const IS_CANONICAL: bool = true;
 
     #[inline(always)]
     fn log_base<S: Simd>(y: Vector<S>) -> Vector<S> {
-        -special::ln_gamma(y + 1.0)
+        -special::ln_factorial(y)
     }
 
     #[inline(always)]

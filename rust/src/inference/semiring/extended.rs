@@ -1,7 +1,6 @@
 //! Probabilities with an exponent of their own.
 
 use std::f64::consts::LN_2;
-use std::ops::Range;
 
 use super::{Entry, Form, Probability, Semiring};
 use crate::simd::math::{self, power_of_two, split, split_exp};
@@ -129,10 +128,10 @@ impl<S: Simd> Semiring<S> for ExtendedRange<S> {
 
     /// Finds the top exponents first, which halves the work of adding term by term.
     #[inline(always)]
-    fn sums_of_products<const T: usize>(
+    fn sums_of_products<Term, const T: usize>(
         s: S,
-        terms: Range<usize>,
-        factors: impl Fn(usize) -> [[Self; T]; 2],
+        terms: impl Iterator<Item = Term> + Clone,
+        factors: impl Fn(Term) -> [[Self; T]; 2],
     ) -> [Self; T] {
         let mut sums = [Self::constant(s, [0.0, f64::NEG_INFINITY]); T];
         for term in terms.clone() {

@@ -7,7 +7,6 @@ mod extended;
 mod plain;
 
 use std::f64::consts::LN_2;
-use std::ops::Range;
 
 use bytemuck::Pod;
 pub use extended::ExtendedRange;
@@ -125,10 +124,10 @@ pub trait Semiring<S: Simd>: Copy {
 
     /// `T` sums side by side. They are not normalised.
     #[inline(always)]
-    fn sums_of_products<const T: usize>(
+    fn sums_of_products<Term, const T: usize>(
         s: S,
-        terms: Range<usize>,
-        factors: impl Fn(usize) -> [[Self; T]; 2],
+        terms: impl Iterator<Item = Term> + Clone,
+        factors: impl Fn(Term) -> [[Self; T]; 2],
     ) -> [Self; T] {
         let mut sums = [Self::zero(s); T];
         for term in terms {

@@ -89,7 +89,7 @@ pub fn sizes(
         Some(matrix) if matrix.mixes() => usize::MAX,
         _ => most_saved / PROBE_SHARE / step_cost(chain, Recursion::Likelihood),
     };
-    let (max_len, cutting) = cutting(chain, data, recursion, tolerance, most_probed)?;
+    let (max_len, cutting) = cutting(chain, data, recursion, tolerance, longest, most_probed)?;
     let len = max_len.min(longest);
     let steps = match cutting {
         Cutting::Needless => even_share.max(len),
@@ -129,6 +129,7 @@ fn cutting(
     data: &Data,
     recursion: Recursion,
     tolerance: BoundaryTolerance,
+    longest_len: usize,
     most_probed: usize,
 ) -> Result<(usize, Cutting)> {
     let (bytes, num_rows) = (Trellis::step_bytes(chain, data, recursion), data.num_rows());
@@ -137,7 +138,6 @@ fn cutting(
     let limit = (MAX_BYTES / bytes).min(MAX_GROUP_COST / step_cost(chain, recursion)).max(least);
     let even_share = |groups: usize| num_rows.div_ceil(groups * LANES);
     let lens = || (0..data.ends.len()).map(|sequence| data.rows_of(sequence).len());
-    let (_, longest_len) = data.longest();
 
     if num_rows <= MOST_IN_ROUNDS && data.ends.len() <= LANES / 4 {
         let spare_lanes = LANES + 1 - data.ends.len();

@@ -9,6 +9,9 @@ use crate::simd::*;
 /// After a step with too many likely states, this many pass before the next look.
 const PRUNING_PAUSE: usize = 15;
 
+/// The rows of fewer states stay in cache, or are fetched in time by the hardware.
+const LEAST_FETCHED: usize = 24;
+
 enum Layout<'a, Cell> {
     /// The entries of a compiled size, origin after origin.
     Small(&'a [f64]),
@@ -22,6 +25,8 @@ pub struct Product<'a, Cell> {
     layout: Layout<'a, Cell>,
     direction: Direction,
     pause: usize,
+    /// Rows that the caller turns to next. A large product is slow enough to hide their fetching.
+    pub upcoming: [*const Cell; 3],
 }
 
 /// Runs `body` with `name` as the chain's size, if kernels are compiled for it, and else as 0.
@@ -71,7 +76,7 @@ impl<'a, Cell: Copy> Product<'a, Cell> {
             }
             Some(matrix) => Layout::Sparse(matrix.lists(form, direction)),
         };
-        Self { layout, direction, pause: 0 }
+        Self { layout, direction, pause: 0, upcoming: [varying.as_ptr(); 3] }
     }
 
     /// Applies the transition into step `t`. Lanes that are not `live` may stay where they are.
@@ -110,6 +115,10 @@ impl<'a, Cell: Copy> Product<'a, Cell> {
                 }
                 self.pause = self.pause.saturating_sub(1);
                 for (first, rows, entries) in panels.tiles() {
+                    for row in self.upcoming.iter().filter(|_| from.len() >= LEAST_FETCHED) {
+                        (first..first + rows)
+                            .for_each(|state| prefetch_at(row.wrapping_add(state)));
+                    }
                     macro_rules! run {
                         ($rows:ident) => {
                             tile::<S, W, $rows, $rows>(

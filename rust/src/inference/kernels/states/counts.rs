@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::block::Block;
+use super::operator::load_coefficients;
 use super::rows::as_numbers;
 use super::sweep::WINDOW;
 use crate::inference::matrix::Direction::{Backward, Forward};
@@ -63,9 +64,8 @@ impl Block<'_> {
         for (tile, terms) in operator.terms.iter().enumerate() {
             let hub =
                 tile.checked_sub(tiling.num_tiles).filter(|_| T > 1).map(|hub| tiling.hubs[hub]);
-            for (index, (term, source)) in tiling.terms_of(tile).zip(&terms.sources).enumerate() {
-                let source = *source;
-                let mut factors = terms.coefficients::<S, W, T>(s, index);
+            for (term, (&source, cells)) in tiling.terms_of(tile).zip(terms.iter::<S, W, T>()) {
+                let mut factors = load_coefficients::<S, W, T>(s, cells);
                 for i in 0..T {
                     factors[i] = factors[i].times(scale);
                 }

@@ -8,58 +8,52 @@ use crate::simd::*;
 /// Where a term reads a plane, in the form that the innermost loop takes.
 #[derive(Clone, Copy)]
 pub struct Source {
-    shuffle: Shuffle,
     vector: u32,
     lane: u8,
-    is_single: bool,
+    is_shifted: bool,
 }
 
 impl Source {
     fn new(term: Term, layout: &Layout) -> Self {
         let (Term::Shifted(position) | Term::Single(position)) = term;
-        let (vector, lane) =
-            (position.div_euclid(LANES as i32), position.rem_euclid(LANES as i32) as usize);
-        let shuffle = match term {
-            Term::Single(_) => Shuffle::new(|_| lane),
-            // What wraps around a lone vector meets coefficients of zero.
-            Term::Shifted(_) if layout.tile == 1 => Shuffle::new(|to| (to + lane) % LANES),
-            Term::Shifted(_) => Shuffle::new(|to| to + lane),
-        };
-        let (vector, is_single) =
-            ((vector + layout.padding as i32) as u32, matches!(term, Term::Single(_)));
-        Self { shuffle, vector, lane: lane as u8, is_single }
+        Self {
+            vector: (position.div_euclid(LANES as i32) + layout.padding as i32) as u32,
+            lane: position.rem_euclid(LANES as i32) as u8,
+            is_shifted: matches!(term, Term::Shifted(_)),
+        }
     }
 
     /// What the term reads from `row`. If that is one vector, it is read from `held` instead.
     #[inline(always)]
     pub fn read<S: Simd, W: Semiring<S>, const T: usize>(
-        &self,
+        self,
         s: S,
         layout: &Layout,
         row: &[Lanes],
         held: W,
     ) -> [W; T] {
-        let (first, lane, mut weights) =
-            (self.vector as usize, usize::from(self.lane) % LANES, [held; T]);
-        if T == 1 || self.is_single {
-            return [W::from_planes(
-                #[inline(always)]
-                |plane| {
-                    if T == 1 {
-                        return self.shuffle.of_one(held.plane(plane));
-                    }
-                    splat(s, row[plane * layout.plane + first].0[lane])
-                },
-            ); T];
+        let (first, lane) = (self.vector as usize, usize::from(self.lane) % LANES);
+        let (planes, mut weights) =
+            ([row, &row[(W::FORM.num_planes() - 1) * layout.plane..]], [held; T]);
+        macro_rules! each {
+            (|$plane:ident, $i:ident| $vector:expr) => {
+                for $i in 0..T {
+                    weights[$i] = W::from_planes(
+                        #[inline(always)]
+                        |$plane| $vector,
+                    );
+                }
+            };
         }
-        for i in 0..T {
-            weights[i] = W::from_planes(
-                #[inline(always)]
-                |plane| {
-                    let start = plane * layout.plane + first;
-                    self.shuffle.shifted(s, &row[start..start + T + 1][i..], lane)
-                },
-            );
+        if T == 1 {
+            // What wraps around a lone vector meets coefficients of zero.
+            each!(|plane, i| from_lane(held.plane(plane), lane, self.is_shifted));
+        } else if !self.is_shifted {
+            each!(|plane, i| splat(s, planes[plane][first].0[lane]));
+        } else if lane == 0 {
+            each!(|plane, i| planes[plane][first..first + T][i].load(s));
+        } else {
+            each!(|plane, i| shifted(s, &planes[plane][first..first + T + 1][i..], lane));
         }
         weights
     }
@@ -67,26 +61,18 @@ impl Source {
 
 /// The terms of one tile or hub.
 pub struct Terms {
-    pub sources: Vec<Source>,
+    sources: Vec<Source>,
     /// For each term, a tile of each plane.
     coefficients: Vec<Lanes>,
 }
 
 impl Terms {
+    /// Each one's source, and what `load_coefficients` takes.
     #[inline(always)]
-    pub fn coefficients<S: Simd, W: Semiring<S>, const T: usize>(
+    pub fn iter<S: Simd, W: Semiring<S>, const T: usize>(
         &self,
-        s: S,
-        term: usize,
-    ) -> [W; T] {
-        let (tiles, mut weights) = (self.coefficients.as_chunks::<T>().0, [W::zero(s); T]);
-        for i in 0..T {
-            weights[i] = W::from_planes(
-                #[inline(always)]
-                |plane| tiles[term * W::FORM.num_planes() + plane][i].load(s),
-            );
-        }
-        weights
+    ) -> impl Iterator<Item = (&Source, &[Lanes])> + Clone {
+        self.sources.iter().zip(self.coefficients.chunks_exact(T * W::FORM.num_planes()))
     }
 
     #[inline(always)]
@@ -99,11 +85,23 @@ impl Terms {
     ) -> [W; T] {
         W::sums_of_products(
             s,
-            0..self.sources.len(),
+            self.iter::<S, W, T>(),
             #[inline(always)]
-            |term| [self.sources[term].read(s, layout, row, held), self.coefficients(s, term)],
+            |(source, cells)| [source.read(s, layout, row, held), load_coefficients(s, cells)],
         )
     }
+}
+
+#[inline(always)]
+pub fn load_coefficients<S: Simd, W: Semiring<S>, const T: usize>(s: S, cells: &[Lanes]) -> [W; T] {
+    let mut weights = [W::zero(s); T];
+    for i in 0..T {
+        weights[i] = W::from_planes(
+            #[inline(always)]
+            |plane| cells[plane * T + i].load(s),
+        );
+    }
+    weights
 }
 
 pub struct Operator<'a> {
