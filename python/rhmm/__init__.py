@@ -5,7 +5,10 @@ from ._analysis.chain import Segments, expected_durations, segments, stationary_
 from ._analysis.forecast import Forecast, forecast
 from ._analysis.one_step import OneStepAhead, one_step_ahead
 from ._analysis.online import OnlineFilter
+from ._analysis.responses import impulse_responses
+from ._analysis.summary import Summary
 from ._analysis.uncertainty import (
+    Derived,
     ParameterCovariance,
     gradient,
     parameter_covariance,
@@ -31,12 +34,14 @@ from ._inference import (
     sample_posterior,
     viterbi,
 )
+from ._learning.bootstrap import BootstrapTest, bootstrap_test
 from ._learning.em import baum_welch
 from ._learning.fit import fit
 from ._learning.least_squares import weighted_least_squares
 from ._learning.result import FitResult
 from ._learning.select import Selection, select
 from ._learning.statistics import Statistics, expected_statistics, maximize
+from ._learning.subjects import SubjectsResult, fit_subjects
 from ._models.abstract import AbstractHMM
 from ._models.autoregressive import AutoregressiveEmissions, AutoregressiveHMM, GaussianARHMM
 from ._models.hmm import HMM, ControlledEmissionHMM
@@ -64,12 +69,14 @@ __all__ = [
     "AutoregressiveHMM",
     "BernoulliEmissions",
     "BestPaths",
+    "BootstrapTest",
     "CategoricalEmissions",
     "CollinearityWarning",
     "ControlledEmission",
     "ControlledEmissionHMM",
     "ConvergenceWarning",
     "DegenerateStateWarning",
+    "Derived",
     "Filtered",
     "FitResult",
     "Forecast",
@@ -95,19 +102,24 @@ __all__ = [
     "SkippedRowsWarning",
     "Statistics",
     "StudentTEmissions",
+    "SubjectsResult",
+    "Summary",
     "UnevenTimeWarning",
     "VonMisesEmissions",
     "__version__",
     "align",
     "baum_welch",
+    "bootstrap_test",
     "expected_durations",
     "expected_statistics",
     "fit",
+    "fit_subjects",
     "forecast",
     "forward",
     "forward_backward",
     "get_num_threads",
     "gradient",
+    "impulse_responses",
     "load",
     "log_likelihood",
     "maximize",

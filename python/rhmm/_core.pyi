@@ -18,12 +18,14 @@ __all__ = [
     "Model",
     "Parameter",
     "Part",
+    "Population",
     "Prediction",
     "Redundancy",
     "Sample",
     "Search",
     "StateHealth",
     "Statistics",
+    "SubjectsFit",
     "Uncertainty",
     "__version__",
     "best_assignment",
@@ -31,8 +33,11 @@ __all__ = [
     "declarations",
     "density_sums",
     "diverging_origins",
+    "fit_subjects",
     "floored",
     "get_num_threads",
+    "impulse_responses",
+    "map_on_threads",
     "merge_scales",
     "normal_scores",
     "probabilities",
@@ -42,6 +47,7 @@ __all__ = [
     "set_vector_level",
     "shortcuts_taken",
     "stationary_distribution",
+    "stationary_distributions",
     "surprises",
     "vector_levels",
     "weighted_least_squares",
@@ -193,6 +199,7 @@ class CostlyGap:
 
 @final
 class Uncertainty:
+    def __new__(cls, model: Model, data: Data, kind: str) -> Self: ...
     @property
     def log_likelihood(self) -> float: ...
     @property
@@ -202,6 +209,40 @@ class Uncertainty:
     def errors(self) -> dict[str, Part]: ...
     def rows(self) -> dict[str, Part]: ...
     def covariance(self) -> _Array: ...
+    def errors_of(self, function: Callable[[Model], _Array], count: int) -> _Array: ...
+
+def impulse_responses(model: Model, count: int, orthogonal: bool) -> _Array: ...
+def stationary_distributions(matrices: _Array) -> _Array: ...
+def map_on_threads(function: Callable[[int], float], count: int) -> list[float]: ...
+
+@final
+class Population:
+    def __new__(cls, state: bytes) -> Self: ...
+    def __getnewargs__(self) -> tuple[bytes]: ...
+    @property
+    def precisions(self) -> list[float]: ...
+    def adapt(
+        self, pooled: Model, data: Data, tolerance: float, max_iterations: int
+    ) -> SubjectsFit: ...
+
+@final
+class SubjectsFit:
+    population: Final[Population]
+    population_model: Final[Model]
+    models: Final[list[Model]]
+    num_iterations: Final[int]
+    converged: Final[bool]
+
+def fit_subjects(
+    pooled: Model,
+    whole: Data,
+    subjects: Sequence[Data],
+    varying: Sequence[bool],
+    shrinkage: float | None,
+    tolerance: float,
+    max_iterations: int,
+    progress: Callable[[str, int, float | None], object] | None,
+) -> SubjectsFit: ...
 
 @final
 class Model:
@@ -236,14 +277,15 @@ class Model:
     def log_transitions(self, data: Data) -> _Array: ...
     def initial_probabilities(self, data: Data) -> _Array: ...
     def predict(self, data: Data, seed: int | None) -> Prediction: ...
-    def quantiles(self, data: Data, levels: Sequence[float]) -> _Array: ...
+    def quantiles(
+        self, data: Data, levels: Sequence[float], *, shortfalls: bool = False
+    ) -> _Array: ...
     def sample(self, data: Data, seed: int, count: int) -> Draws: ...
     def forecast(self, data: Data) -> Prediction: ...
     def level_sums(self, data: Data, centre: float) -> list[list[float]]: ...
     def costly_gap(self, data: Data) -> CostlyGap | None: ...
     def expect(self, data: Data) -> Statistics: ...
     def expect_given_weights(self, data: Data) -> Statistics: ...
-    def uncertainty(self, data: Data) -> Uncertainty: ...
     def maximize(self, statistics: Statistics) -> Model: ...
     def gradient(self, statistics: Statistics) -> dict[str, Part]: ...
     def initial_counts(self, statistics: Statistics) -> _Array: ...

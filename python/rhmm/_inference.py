@@ -66,6 +66,15 @@ def require_model(model: Any, argument: str = "model") -> AbstractHMM:
     return model
 
 
+def require_built_in(model: Any, argument: str = "model") -> Any:
+    if not require_model(model, argument)._parts.is_native:
+        raise TypeError(
+            f"{argument} must be built from built-in parts: "
+            f"the Python hooks of this {type(model).__name__} do not show their parameters"
+        )
+    return model
+
+
 def _read(model: AbstractHMM, known_states: Any, obs: Any, *data: Any) -> Sequences:
     if known_states is None:
         return prepare(require_model(model), obs, *data)

@@ -11,6 +11,7 @@ from .._adapters import hooks
 from .._checks import Array
 from .._data.arguments import lay_out
 from .._data.boundaries import split_off_groups
+from .._data.frames import as_frame, frame_like, index_of
 from .._data.rows import named_row
 from .._data.tables import Table, is_list_of_sequences, is_record, read_array
 from .._inference import require_model
@@ -18,43 +19,78 @@ from .._models.abstract import AbstractHMM
 from .._parts.probabilities import TransitionMatrix, is_sparse
 
 
-def _matrix(model: AbstractHMM, controls: Any) -> _core.Parameter:
-    """Its entries above zero."""
+def _read_controls(model: AbstractHMM, controls: Any) -> Any:
+    """One row or many, as `transition_matrix` takes them."""
+    num_read = model._parts.trans._size("control")
+    controls = named_row(controls, "controls", model.control_columns)
+    # Where `LogitTransitions` names its own columns, it needs to see the names.
+    has_names = hasattr(controls, "keys") or hasattr(controls, "columns") or is_record(controls)
+    if controls is None or model._schema.is_coded or (num_read and has_names):
+        return controls
+    rows = read_array(controls, "controls", model._schema.controls)[0]
+    reads_one = num_read == 1 and model._parts.trans.columns is None
+    is_column = rows.ndim == 1 and (reads_one or len(model.control_columns or ()) == 1)
+    return rows[:, None] if is_column else rows if rows.ndim == 2 else rows[None]
+
+
+def _matrices(model: AbstractHMM, controls: Any) -> tuple[Any, int]:
+    """One matrix, dense or sparse, or one for each row; and the number of rows."""
     trans = require_model(model)._parts.trans
     if trans._size("lag") or (trans._size("control") and controls is None):
         raise ValueError(
             "the transitions vary with the data, so the chain has no one matrix; "
-            "where only controls drive it, pass one row of controls"
+            "where only controls drive it, pass one row of controls or many"
         )
-    controls = named_row(controls, "controls", model.control_columns)
-    is_block = controls is None or np.ndim(controls) == 2
-    if is_block and controls is not None and len(controls) != 1:
-        raise ValueError(f"controls must be one row, got {len(controls)}")
-    # Where `LogitTransitions` names its own columns, it needs to see the names.
-    has_names = hasattr(controls, "keys") or hasattr(controls, "columns") or is_record(controls)
-    is_read_there = model._schema.is_coded or (trans._size("control") and has_names)
-    if controls is not None and not is_read_there:
-        rows = read_array(controls, "controls", model._schema.controls)[0]
-        block = rows if is_block else rows[None]
-        controls = block if model.vectorized else block[0]
-    matrix = hooks.call(model.transition_matrix, controls)
-    if not is_sparse(matrix):
-        matrix = np.asarray(matrix, dtype=float)
-        matrix = matrix[0] if matrix.shape[:-2] == (1,) else matrix
-    return TransitionMatrix(matrix)._part.parameters[0]
+    rows = _read_controls(model, controls)
+    if rows is None or model.vectorized:
+        matrices = hooks.call(model.transition_matrix, rows)
+    else:
+        matrices = [hooks.call(model.transition_matrix, row) for row in rows]
+        matrices = matrices[0] if len(matrices) == 1 else matrices
+    if not is_sparse(matrices):
+        matrices = np.asarray(matrices, dtype=float)
+        matrices = matrices[0] if matrices.shape[:-2] == (1,) else matrices
+    return matrices, len(matrices) if matrices.ndim == 3 else len(rows) if np.ndim(rows) == 2 else 1
 
 
-def stationary_distribution(model: AbstractHMM, controls: Any = None) -> Array:
-    """`(K,)`, the long-run share of each state. `controls` is one row, if transitions read any."""
-    return _core.stationary_distribution(_matrix(model, controls))
+def _for_each_row(values: Array, count: int, controls: Any) -> Any:
+    if count == 1:
+        return values
+    frame = as_frame(controls)
+    values = np.broadcast_to(values, (count, values.shape[-1])).copy()
+    return frame_like(frame, values, None, index_of(frame))
 
 
-def expected_durations(model: AbstractHMM, controls: Any = None) -> Array:
-    """`(K,)`, the mean number of steps that a visit lasts. It is `inf` for a state never left."""
-    matrix = _matrix(model, controls)
-    origins, destinations = np.divmod(matrix.places, matrix.shape[1])
+def _checked(matrices: Array) -> Array:
+    return _checks.probabilities(matrices, "trans", ("n", *[matrices.shape[-1]] * 2))
+
+
+def stationary_distribution(model: AbstractHMM, controls: Any = None) -> Any:
+    """`(K,)`, the long-run share of each state, if the controls stayed at one row.
+
+    Several rows of `controls` give `(n, K)`, as a frame if they are one.
+    """
+    matrices, count = _matrices(model, controls)
+    if matrices.ndim == 3:
+        return _for_each_row(_core.stationary_distributions(_checked(matrices)), count, controls)
+    shares = _core.stationary_distribution(TransitionMatrix(matrices)._part.parameters[0])
+    return _for_each_row(shares, count, controls)
+
+
+def expected_durations(model: AbstractHMM, controls: Any = None) -> Any:
+    """`(K,)`, the mean number of steps that a visit lasts. It is `inf` for a state never left.
+
+    `controls` is as for `stationary_distribution`.
+    """
+    matrices, count = _matrices(model, controls)
+    if matrices.ndim == 3:
+        leaving = (_checked(matrices) * (1 - np.eye(matrices.shape[-1]))).sum(-1)
+    else:
+        matrix = TransitionMatrix(matrices)._part.parameters[0]
+        origins, destinations = np.divmod(matrix.places, matrix.shape[1])
+        leaving = np.bincount(origins, matrix.values * (origins != destinations))
     with np.errstate(divide="ignore"):
-        return np.asarray(1 / np.bincount(origins, matrix.values * (origins != destinations)))
+        return _for_each_row(1 / leaving, count, controls)
 
 
 class _Runs(NamedTuple):

@@ -32,8 +32,8 @@ class Forecast:
     """The distribution of the coming steps. Frames give frames here, where there are two axes.
 
     The moments are exact for built-in emissions whose chain is not recurrent. So are the quantiles
-    of the first step, and of every step of an output that no lag bears on. The rest comes from
-    10,000 simulated paths. Scalar outputs have no D axes.
+    and shortfalls of the first step, and of every step of an output that no lag bears on. The rest
+    comes from the simulated `paths`. Scalar outputs have no D axes.
     """
 
     def __init__(
@@ -42,10 +42,12 @@ class Forecast:
         future: Sequences,
         log_probs: Array | None,
         seed: Seed,
+        num_samples: int,
         wrap: Callable[[Array, Any], Any] = _as_given,
     ) -> None:
         """`log_probs` is the filtered distribution of the step before, if there was one."""
         self._parts, self._future, self._seed = model._parts, future, _checks.core_seed(seed)
+        self._num_paths = _checks.whole_number(num_samples, "num_samples", 2, _checks.MAX_COUNT)
         self._wrap, self._rows = wrap, future.layout.to_rows
         self._log_probs = None if log_probs is None else log_probs[None]
         # A recurrent chain's probabilities are known only for its first step.
@@ -64,7 +66,16 @@ class Forecast:
 
     @cached_property
     def _paths(self) -> Sample:
-        return draw(self._parts, self._future, NUM_PATHS, self._seed, log_filtered=self._log_probs)
+        count, log_probs = self._num_paths, self._log_probs
+        return draw(self._parts, self._future, count, self._seed, log_filtered=log_probs)
+
+    def _path_values(self) -> Array:
+        """The paths' outputs as floats, with the symbols that are numbers for their codes."""
+        outputs: Array = self._paths.obs.astype(float)
+        for column, symbols in numeric_symbols(self._future.schema.obs).items():
+            cells = np.atleast_3d(outputs)[..., column]
+            cells[:] = symbols[cells.astype(np.intp)]
+        return outputs
 
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
@@ -78,24 +89,33 @@ class Forecast:
                 return exact.means, exact.covariances
             if emissions._is_scalar:
                 return symbol_moments(emissions, 0, numeric[0], self._future, exact.state_probs)
-        outputs = self._paths.obs.astype(float)
-        for column, symbols in numeric.items():
-            cells = np.atleast_3d(outputs)[..., column]
-            cells[:] = symbols[cells.astype(np.intp)]
+        outputs = self._path_values()
         gaps = outputs - outputs.mean(0)
         products = np.einsum("nt,nt->t" if gaps.ndim == 2 else "nti,ntj->tij", gaps, gaps)
-        return outputs.mean(0), products / (NUM_PATHS - 1)
+        return outputs.mean(0), products / (self._num_paths - 1)
 
-    def _exact_quantiles(self, levels: Array) -> Array | None:
-        """For the first steps, with NaN where a lag is unknown."""
+    def _predictive(self) -> Predictive:
+        """Of the first steps. What it gives is NaN where a lag is unknown."""
         emissions = self._parts.emissions
         shape = (emissions.num_outputs,) if emissions._is_built_in else self._paths.obs.shape[2:]
         steps = self._exact_steps(np.full((self._num_exact, *shape), np.nan))
         compiled = emissions._alone_with(self._num_states).compile(steps, densities=False)
+        return Predictive(emissions, compiled, self._exact.state_probs)
+
+    def _completed(self, exact: Array | None, simulate: Callable[[], Array]) -> Array:
+        """For each level and step: the exact value if there is one, and else the simulated."""
+        if exact is not None and not self._is_recurrent and not np.isnan(exact).any():
+            return exact
+        values = simulate()
+        if exact is not None:
+            np.copyto(values[:, : self._num_exact], exact, where=~np.isnan(exact))
+        return values
+
+    def _exact_quantiles(self, levels: Array) -> Array | None:
         try:
-            return Predictive(emissions, compiled, self._exact.state_probs).quantiles(levels)
+            return self._predictive().quantiles(levels)
         except (TypeError, ValueError, LookupError, ArithmeticError):
-            if emissions._is_built_in:
+            if self._parts.emissions._is_built_in:
                 raise
             return None  # the hooks have no distribution function for every real number
 
@@ -105,7 +125,7 @@ class Forecast:
         probs = self._exact.state_probs
         if self._is_recurrent:
             later = [np.bincount(own, minlength=self._num_states) for own in self._paths.states.T]
-            probs = np.concatenate([probs, np.array(later)[1:] / NUM_PATHS])
+            probs = np.concatenate([probs, np.array(later)[1:] / self._num_paths])
         return self._wrap(self._rows(probs), None)
 
     @property
@@ -121,15 +141,38 @@ class Forecast:
     def quantiles(self, q: Any) -> Any:
         """Each output's own: like `mean` for one level, and `(len(q), steps, D)` for several."""
         levels = read_levels(q)
-        values = self._exact_quantiles(levels.ravel())
-        if values is None or self._is_recurrent or np.isnan(values).any():
-            exact = values
+
+        def simulate() -> Array:
             values = np.quantile(self._paths.obs, levels.ravel(), 0, method="inverted_cdf")
-            values = values.astype(float)
-            if exact is not None:
-                np.copyto(values[:, : self._num_exact], exact, where=~np.isnan(exact))
+            return np.asarray(values, float)
+
+        values = self._completed(self._exact_quantiles(levels.ravel()), simulate)
         values = self._future.schema.obs.decode(self._rows(values, 1))
         return values if levels.ndim else self._wrap(values[0], self._future.obs_names)
+
+    def expected_shortfall(self, q: Any) -> Any:
+        """Each output's mean over its lowest share `q`, in the shape of `quantiles`.
+
+        For Python emissions, and for symbols that are numbers, it is always simulated.
+        """
+        levels, emissions = read_levels(q), self._parts.emissions
+        emissions._require_distribution()
+
+        def simulate() -> Array:
+            outputs = self._path_values()
+            quantiles = np.quantile(outputs, levels.ravel(), 0, method="inverted_cdf")
+            pairs = zip(quantiles, levels.ravel(), strict=True)
+            return np.array([top - np.maximum(top - outputs, 0).mean(0) / q for top, q in pairs])
+
+        is_exact = emissions._is_built_in and not numeric_symbols(self._future.schema.obs)
+        exact = self._predictive().shortfalls(levels.ravel()) if is_exact else None
+        values = self._rows(self._completed(exact, simulate), 1)
+        return values if levels.ndim else self._wrap(values[0], self._future.obs_names)
+
+    @property
+    def paths(self) -> Array:
+        """`(num_samples, steps, D)` draws of the whole future, for questions across steps."""
+        return self._future.schema.obs.decode(self._rows(self._paths.obs.copy(), 1))
 
     def __repr__(self) -> str:
         return f"Forecast(steps={self._future.layout.row_ends[-1]}, num_states={self._num_states})"
@@ -179,6 +222,7 @@ def forecast(
     *,
     steps: int,
     future_controls: Any = None,
+    num_samples: int = NUM_PATHS,
     seed: Seed = 0,
     seq_ends: Any = None,
     groups: Any = None,
@@ -193,6 +237,7 @@ def forecast(
         steps: How many steps ahead.
         future_controls: A row for each of them; for several sequences a list, a batch, or a
             frame with the same groups.
+        num_samples: The number of paths, which are drawn only once something needs them.
         seed: For whatever is simulated.
     """
     steps = _checks.whole_number(steps, "steps", 1)
@@ -214,7 +259,7 @@ def forecast(
         given = index_of(future.layout.own_frame(0))
         index = continued(past, steps) if given is None else given
         wrap = _as_given if frame is None else partial(_as_frame, frame, index)
-        results.append(Forecast(named, future, found.last[sequence], seed, wrap))
+        results.append(Forecast(named, future, found.last[sequence], seed, num_samples, wrap))
     return results[0] if layout.is_one_sequence else results
 
 

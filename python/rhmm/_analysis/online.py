@@ -16,7 +16,7 @@ from .._data.rows import as_block
 from .._data.sequences import Sequences, Shape
 from .._inference import require_model
 from .._models.abstract import AbstractHMM
-from .forecast import Forecast, future_steps
+from .forecast import NUM_PATHS, Forecast, future_steps
 
 
 class OnlineFilter:
@@ -124,7 +124,14 @@ class OnlineFilter:
             self._quick = core, sequences.shape.num_controls or 0
         return sequences.layout.restore(logs, ["log_density"])
 
-    def forecast(self, steps: int, future_controls: Any = None, *, seed: Seed = 0) -> Forecast:
+    def forecast(
+        self,
+        steps: int,
+        future_controls: Any = None,
+        *,
+        num_samples: int = NUM_PATHS,
+        seed: Seed = 0,
+    ) -> Forecast:
         """The distribution of the next steps. The filter does not move."""
         state, model = self._snapshot(), self.model
         log_probs, history = state.log_probs, state.history
@@ -133,4 +140,5 @@ class OnlineFilter:
             lags = np.full((1, model.num_lags, getattr(model, "num_outputs", None) or 1), np.nan)
         needs_controls = self._shape is not None and self._shape.num_controls is not None
         future = future_steps(model, steps, future_controls, lags, needs_controls=needs_controls)
-        return Forecast(model, future, None if log_probs is None else np.array(log_probs), seed)
+        filtered = None if log_probs is None else np.array(log_probs)
+        return Forecast(model, future, filtered, seed, num_samples)

@@ -6,7 +6,11 @@ import html
 import math
 import numbers
 import textwrap
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
+
+# A column takes up to this many decimals, and values below this size, before it turns scientific.
+MOST_DECIMALS, LARGEST_PLAIN = 8, 1e10
 
 
 def number(value: Any, decimals: int = 4) -> str:
@@ -17,6 +21,20 @@ def number(value: Any, decimals: int = 4) -> str:
     value = float(value)
     is_plain = value == 0 or 10.0 ** (1 - decimals) <= abs(value) < 1e10
     return f"{value:.{decimals}f}" if is_plain else f"{value:.{max(decimals - 1, 2)}e}"
+
+
+def one_format(
+    values: Iterable[float], resolved: Iterable[float] = (), decimals: int = 4
+) -> Callable[[float], str]:
+    """How to write all the numbers of a column, so that each of `resolved` shows two digits."""
+    sizes = [abs(own) for own in resolved if own and math.isfinite(own)]
+    decimals = max([decimals, *(1 - math.floor(math.log10(size)) for size in sizes)])
+    is_huge = any(LARGEST_PLAIN <= abs(own) < math.inf for own in values)
+    return ("{:.4e}" if is_huge or decimals > MOST_DECIMALS else f"{{:.{decimals}f}}").format
+
+
+def column(values: Any, decimals: int) -> list[str]:
+    return list(map(one_format(values, decimals=decimals), values))
 
 
 class Section(NamedTuple):

@@ -1,18 +1,37 @@
-"""Gradients, and standard errors from the observed information."""
+"""Gradients, standard errors, and the delta method."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable
+from statistics import NormalDist
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from .. import _core
+from .. import _checks, _core
 from .._checks import Array
 from .._compiled.model import CompiledModel
 from .._data.arguments import prepare
-from .._inference import require_model
+from .._data.sequences import Sequences
+from .._inference import require_built_in
 from .._models.abstract import AbstractHMM
 from .._parts.probabilities import is_sparse
+
+Kind: TypeAlias = Literal["observed", "robust", "cluster"]
+
+
+class NoErrorsError(ValueError):
+    """A fit cannot have standard errors, for the reason given."""
+
+
+class Derived(NamedTuple):
+    """A function of a fit's parameters, with its standard error and the ends of its interval."""
+
+    estimate: Any
+    std_err: Any
+    low: Any
+    high: Any
 
 
 class ParameterCovariance(NamedTuple):
@@ -22,18 +41,53 @@ class ParameterCovariance(NamedTuple):
     matrix: Array
 
 
+def read_kind(kind: Kind) -> Kind:
+    _checks.one_of(kind, "kind", get_args(Kind))
+    return kind
+
+
 def _compile(model: AbstractHMM, *data: Any) -> CompiledModel:
-    if not require_model(model)._parts.is_native:
-        raise TypeError(
-            "model must be built from built-in parts: "
-            f"the Python hooks of this {type(model).__name__} do not show their parameters"
+    return require_built_in(model)._compile(prepare(model, *data))
+
+
+def _uncertainty(compiled: CompiledModel, kind: Kind) -> _core.Uncertainty:
+    if read_kind(kind) == "cluster" and compiled.sequences.num_sequences < 2:
+        raise ValueError(
+            'kind="cluster" needs several sequences, and obs is one; '
+            'pass groups, or use kind="robust"'
         )
-    return model._compile(prepare(model, *data))
+    return _core.Uncertainty(compiled.core, compiled.data, kind)
 
 
-def _uncertainty(model: AbstractHMM, *data: Any) -> _core.Uncertainty:
-    compiled = _compile(model, *data)
-    return compiled.core.uncertainty(compiled.data)
+def uncertainty_of_fit(result: Any, kind: Kind) -> _core.Uncertainty:
+    if not result.model._parts.is_native:
+        raise NoErrorsError("Python parts do not show their parameters")
+    if not isinstance(result._source, Sequences):
+        raise NoErrorsError("the fit's data is not in this process")
+    found = _uncertainty(result.model._compile(result._source), kind)
+    if not math.isclose(found.log_likelihood, result.log_likelihood, rel_tol=1e-7, abs_tol=1e-5):
+        raise NoErrorsError("the data has been changed since the fit")
+    return found
+
+
+def derived(result: Any, function: Callable[[Any], Any], kind: Kind, level: float) -> Derived:
+    if not callable(function):
+        raise TypeError(f"function must be a function of a model, got {function!r}")
+    if not 0 < _checks.nonnegative(level, "level") < 1:
+        raise ValueError(f"level must be between 0 and 1, got {level}")
+    found, model = uncertainty_of_fit(result, kind), result.model
+
+    def numbers(values: Any) -> Array:
+        values = values.toarray() if is_sparse(values) else values
+        return _checks.floats(values, "the result of function", finite=False)
+
+    estimate = numbers(function(model))
+    errors = found.errors_of(
+        lambda own: numbers(function(model._absorb(own))).ravel(), estimate.size
+    )
+    errors = errors.reshape(estimate.shape)
+    margin = NormalDist().inv_cdf((1 + level) / 2) * errors
+    return Derived(estimate[()], errors[()], estimate - margin, estimate + margin)
 
 
 def gradient(
@@ -65,13 +119,21 @@ def standard_errors(
     seq_ends: Any = None,
     groups: Any = None,
     history: Any = None,
+    kind: Kind = "observed",
 ) -> dict[str, Any]:
-    """Standard errors from the observed information, by attribute path.
+    """Standard errors, by attribute path. A prior's curvature adds to the data's.
 
     A parameter on a boundary, or one that the data does not identify, gets NaN. One that is fixed,
-    or is a softmax's reference, gets 0. The model should be at a maximum of the likelihood.
+    or is a softmax's reference, gets 0. The model should be at a maximum.
+
+    Args:
+        kind: `"observed"` inverts the observed information. `"robust"` is the sandwich over each
+            row's score given the rows before, and allows a wrong distribution of the noise.
+            `"cluster"` is the sandwich over the sequences' scores, and allows any dependence
+            within one. It needs dozens of them: neither sandwich has a small-sample factor.
     """
-    found, parts = _uncertainty(model, obs, controls, seq_ends, groups, history), model._parts
+    found = _uncertainty(_compile(model, obs, controls, seq_ends, groups, history), kind)
+    parts = model._parts
     errors = parts.by_path(found.errors())
     if isinstance(errors.get("trans"), np.ndarray):
         errors["trans"][parts.trans._public() == 0] = np.nan
@@ -86,12 +148,13 @@ def parameter_covariance(
     seq_ends: Any = None,
     groups: Any = None,
     history: Any = None,
+    kind: Kind = "observed",
 ) -> ParameterCovariance:
-    """The inverse of the observed information, with a label for each free parameter.
+    """The covariance behind `standard_errors`, with a label for each free parameter.
 
     The last free probability of a row is not one of them, and neither is a shared copy.
     """
-    found = _uncertainty(model, obs, controls, seq_ends, groups, history)
+    found = _uncertainty(_compile(model, obs, controls, seq_ends, groups, history), kind)
     rows: dict[int, str] = {}
     for path, table in model._parts.by_path(found.rows(), add=True).items():
         table = table.toarray() if is_sparse(table) else table

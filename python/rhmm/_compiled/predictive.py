@@ -57,6 +57,12 @@ class Predictive:
             built_in, lambda hooks: np.array([hooks.quantile(level) for level in levels])
         )
 
+    def shortfalls(self, levels: Array) -> Array:
+        """Likewise the means below them. Hooks do not give theirs, which are NaN too."""
+        core = self._compiled.core
+        values = core.quantiles(self._data, levels.tolist(), shortfalls=True).swapaxes(0, 1)
+        return values[..., 0] if self._emissions._is_scalar else values
+
 
 def read_levels(q: Any) -> Array:
     levels = _checks.floats(q, "q")

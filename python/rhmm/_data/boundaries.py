@@ -74,7 +74,9 @@ def combined(columns: list[Any]) -> Any:
     return np.fromiter(zip(*cells, strict=True), object, len(cells[0]))
 
 
-def split_off_groups(obs: Any, controls: Any, groups: Any) -> tuple[Any, Any, Any]:
+def split_off_groups(
+    obs: Any, controls: Any, groups: Any, argument: str = "groups"
+) -> tuple[Any, Any, Any]:
     """Where `groups` names columns or index levels: the frames without them, and the labels."""
     outputs = as_frame(obs)
     if not (names := group_names(groups, outputs)):
@@ -85,10 +87,10 @@ def split_off_groups(obs: Any, controls: Any, groups: Any) -> tuple[Any, Any, An
         columns.append(next((column for column in found if column is not None), None))
         if columns[-1] is None:
             raise ValueError(
-                f"groups names {name!r}, but obs is no frame with such a column or index level"
+                f"{argument} names {name!r}, but obs is no frame with such a column or index level"
             )
     if (obs := _without(obs, outputs, names)) is None:
-        raise ValueError(f"obs must have a column besides groups, {groups!r}")
+        raise ValueError(f"obs must have a column besides {argument}, {groups!r}")
     return obs, _without(controls, inputs, names), combined(columns)
 
 
@@ -96,31 +98,33 @@ def _is_label(cell: Any) -> bool:
     return not any(map(is_missing, cell if isinstance(cell, tuple) else [cell]))
 
 
-def _checked_labels(groups: Any, num_rows: int) -> Array:
+def _checked_labels(groups: Any, num_rows: int, argument: str = "groups") -> Array:
     if isinstance(groups, (list, tuple)):
         cells = (tuple(cell) if isinstance(cell, (list, np.ndarray)) else cell for cell in groups)
         labels = np.fromiter(cells, object, len(groups))
     else:
         labels = values_of(groups)
-    require_shape(labels, "groups", (num_rows,))
+    require_shape(labels, argument, (num_rows,))
     if labels.dtype != object:
-        require_all(labels == labels, labels, "groups", "a label")
+        require_all(labels == labels, labels, argument, "a label")
         return labels
     try:
         distinct = set(labels.tolist())
     except TypeError as error:
-        raise TypeError(f"groups must hold labels, such as numbers or text: {error}") from None
+        raise TypeError(f"{argument} must hold labels, such as numbers or text: {error}") from None
     if not all(map(_is_label, distinct)):
-        require_all(list(map(_is_label, labels)), labels, "groups", "a label")
+        require_all(list(map(_is_label, labels)), labels, argument, "a label")
     return labels
 
 
-def group_rows(groups: Any, num_rows: int) -> tuple[Array, Array, Array | None]:
+def group_rows(
+    groups: Any, num_rows: int, argument: str = "groups"
+) -> tuple[Array, Array, Array | None]:
     """The ends and labels of the groups, and any order needed to bring their rows together."""
     if hasattr(groups, "categories") and hasattr(groups, "codes") and not groups.isna().any():
         ends, codes, order = group_rows(np.asarray(groups.codes), num_rows)
         return ends, values_of(groups.categories[codes]), order
-    labels = _checked_labels(groups, num_rows)
+    labels = _checked_labels(groups, num_rows, argument)
     run_starts = np.concatenate([[0], np.flatnonzero(labels[1:] != labels[:-1]) + 1])
     run_ends = np.append(run_starts[1:], num_rows)
     run_codes, first_runs = _codes(labels[run_starts])

@@ -139,6 +139,7 @@ def conclude(
     source: Sequences | Cluster,
     settings: Settings,
     order: Array | None = None,
+    restarts: Any = "auto",
 ) -> FitResult:
     """Warn of whatever went wrong, and put the states in `order`."""
     health = outcome.core.health(outcome.statistics)
@@ -158,6 +159,7 @@ def conclude(
     vars(result).update(
         _guess=guess,
         _source=source,
+        _restarts=restarts,
         _num_redundant=sum(own.num_free for own in redundant),
         _occupancy=[state.occupancy for state in health],
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from .._checks import Array
 
 if TYPE_CHECKING:
-    from .._analysis.report import Report
+    from .._analysis.summary import Summary
+    from .._analysis.uncertainty import Derived, Kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,7 @@ class FitResult:
     _guess: Any = field(default=None, init=False, repr=False)
     # The data, for the summary's standard errors. It is not pickled.
     _source: Any = field(default=None, init=False, repr=False)
+    _restarts: Any = field(default="auto", init=False, repr=False)
     # The number of weights on regressors that add nothing.
     _num_redundant: int = field(default=0, init=False, repr=False)
     _occupancy: list[float] = field(default_factory=list, init=False, repr=False)
@@ -71,8 +73,29 @@ class FitResult:
     def bic(self) -> float:
         return self._criterion(math.log(self.num_observations))
 
-    def summary(self) -> Report:
-        """Estimates, standard errors, durations and criteria. Shows as text, or as HTML."""
+    def summary(self, kind: Kind = "observed") -> Summary:
+        """Estimates, errors, durations and criteria: as text, as HTML, or by `to_frame()`.
+
+        Args:
+            kind: That of `standard_errors`.
+        """
         from .._analysis.summary import summarize  # keeps `import rhmm` quick
 
-        return summarize(self)
+        return summarize(self, kind)
+
+    def derived(
+        self, function: Callable[[Any], Any], kind: Kind = "observed", level: float = 0.95
+    ) -> Derived:
+        """`function(model)`, an array, with standard errors and intervals by the delta method.
+
+        A value gets NaN if it hangs on parameters that are on a boundary or not identified.
+
+        Args:
+            function: A smooth function of a model, such as `expected_durations`. It is called
+                twice for each parameter.
+            kind: That of `standard_errors`.
+            level: The probability inside each interval.
+        """
+        from .._analysis.uncertainty import derived
+
+        return derived(self, function, kind, level)

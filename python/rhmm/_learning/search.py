@@ -16,7 +16,7 @@ from .._models.hmm import HMM
 from .._parts.probabilities import Probabilities
 from .corpus import Corpus, stretches
 from .diagnostics import require_scored_rows
-from .em import Settings, conclude, iterate
+from .em import Outcome, Settings, conclude, iterate
 from .result import FitResult
 from .template import Description, build_template
 
@@ -75,6 +75,33 @@ def _ascending(model: Any, source: Sequences | Cluster, order_by: str, centre: f
     return np.argsort(keys, kind="stable")
 
 
+def _read_restarts(restarts: Any) -> int | None:
+    if isinstance(restarts, str) and restarts == "auto":
+        return None
+    return max(_checks.whole_number(restarts, "restarts", 0, MAX_RESTARTS), 1)
+
+
+def search_from(
+    model: AbstractHMM,
+    source: Sequences | Cluster,
+    settings: Settings,
+    choices: Choices,
+    has_guess: bool = True,
+    neighbour: HMM | None = None,
+) -> Outcome:
+    """The search and the last run of EM, with no warnings. `model` is a guess or a template."""
+    search = _core.Search(
+        Corpus(model, source),
+        model.num_states if isinstance(source, Cluster) else model._count_states(source),
+        _allowed(model),
+        has_guess,
+        None if neighbour is None else neighbour._parts.core(source.shape),
+        _read_restarts(choices.restarts),
+        _checks.core_seed(choices.seed),
+    )
+    return iterate(model, source, settings, search)
+
+
 def search_and_fit(
     model: AbstractHMM | Description,
     source: Sequences | Cluster,
@@ -90,9 +117,7 @@ def search_and_fit(
         neighbour: A fit to `source` with another number of states, to grow from.
     """
     _checks.one_of(choices.order_by, "order_by", ["mean", "variance"])
-    restarts = None
-    if not (isinstance(choices.restarts, str) and choices.restarts == "auto"):
-        restarts = max(_checks.whole_number(choices.restarts, "restarts", 0, MAX_RESTARTS), 1)
+    _read_restarts(choices.restarts)
     has_guess, centre = isinstance(model, AbstractHMM), 0.0
     if isinstance(model, Description):
         typical = _typical_rows(source)
@@ -110,20 +135,10 @@ def search_and_fit(
     if has_guess and settings.max_iterations == 0:
         return conclude(iterate(model, source, settings), model, source, settings)
 
-    allowed = _allowed(model)
-    search = _core.Search(
-        Corpus(model, source),
-        model.num_states if isinstance(source, Cluster) else model._count_states(source),
-        allowed,
-        has_guess,
-        None if neighbour is None else neighbour._parts.core(source.shape),
-        restarts,
-        _checks.core_seed(choices.seed),
-    )
-    outcome = iterate(model, source, settings, search)
-    if has_guess or allowed is not None or getattr(source, "known", None) is not None:
-        return conclude(outcome, model, source, settings)
+    outcome = search_from(model, source, settings, choices, has_guess, neighbour)
+    if has_guess or _allowed(model) is not None or getattr(source, "known", None) is not None:
+        return conclude(outcome, model, source, settings, restarts=choices.restarts)
     order = _ascending(outcome.model, source, choices.order_by, centre)
-    result = conclude(outcome, model, source, settings, order)
+    result = conclude(outcome, model, source, settings, order, choices.restarts)
     vars(result)["model"] = result.model._rebased()
     return result

@@ -3,6 +3,7 @@
 mod em;
 mod native;
 pub mod search;
+pub mod subjects;
 
 pub use em::{Run, Settings, Status};
 pub use native::{Engine, Native};

@@ -47,7 +47,7 @@ impl Bisection {
 }
 
 impl Mixture<'_> {
-    fn quantile(&self, column: usize, level: f64) -> f64 {
+    pub(super) fn quantile(&self, column: usize, level: f64) -> f64 {
         let support = self.emissions.support(column);
         let mut search = Bisection::new(match support {
             _ if self.emissions.is_angle(column) => [-PI, PI],
@@ -73,13 +73,24 @@ impl Model {
     /// For each row, each level's quantile of each output, under the data's weights. They are NaN
     /// where a regressor is missing.
     pub fn quantiles(&self, data: &Data, levels: &[f64], out: Sink) -> Result<()> {
+        self.for_each_level(data, levels, out, |mixture, column, level| {
+            mixture.quantile(column, level)
+        })
+    }
+
+    pub(super) fn for_each_level(
+        &self,
+        data: &Data,
+        levels: &[f64],
+        out: Sink,
+        statistic: impl Fn(&Mixture, usize, f64) -> f64 + Sync,
+    ) -> Result<()> {
         self.for_each_mixture(data, |row, outputs, mixture| {
             for column in 0..outputs.len() {
                 let is_known = !mixture.mean(column).is_nan();
                 for (index, &level) in levels.iter().enumerate() {
-                    let quantile =
-                        if is_known { mixture.quantile(column, level) } else { f64::NAN };
-                    out.set(row, index * outputs.len() + column, quantile);
+                    let value = if is_known { statistic(mixture, column, level) } else { f64::NAN };
+                    out.set(row, index * outputs.len() + column, value);
                 }
             }
         })

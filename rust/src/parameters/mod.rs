@@ -1,6 +1,7 @@
 //! Parameters as plain data. A kind of part declares its own once, and checking, tying, permuting,
 //! counting, bounding and extrapolating them are written here for all kinds.
 
+mod coordinates;
 mod covariance;
 mod declaration;
 mod definition;
@@ -10,11 +11,14 @@ mod parameter;
 mod placement;
 mod positive;
 mod prior;
+mod prior_gradient;
 mod reading;
 mod simplex;
 mod ties;
 mod typical;
+mod units;
 
+pub use coordinates::{Coordinates, Whitening};
 pub use declaration::{Axis, Declaration, Domain, Kind, Link};
 pub use definition::Definition;
 pub use parameter::{Fold, Layout, Parameter, wrapped};

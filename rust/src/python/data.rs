@@ -67,6 +67,11 @@ impl Data {
         self.inner.ends.len()
     }
 
+    /// For work on several at once, whose errors no one layout could explain.
+    pub fn view(&self) -> data::Data<'_> {
+        self.inner.clone()
+    }
+
     fn copy(&self, py: Python<'_>) -> Self {
         let owners = self.owners.iter().map(|owner| owner.clone_ref(py)).collect();
         Self { inner: self.inner.clone(), owners, layout: self.layout.clone_ref(py) }

@@ -33,7 +33,7 @@ pub struct Fitted {
 }
 
 /// Tells a Python function of the stage, the step and the best objective, a few times a second.
-struct Reporter<'a> {
+pub struct Reporter<'a> {
     progress: Option<&'a Py<PyAny>>,
     latest: Instant,
     steps: usize,
@@ -41,7 +41,23 @@ struct Reporter<'a> {
     best: [Option<f64>; 2],
 }
 
-impl Reporter<'_> {
+impl<'a> Reporter<'a> {
+    fn new(progress: Option<&'a Py<PyAny>>) -> Mutex<Self> {
+        Mutex::new(Self { progress, latest: Instant::now(), steps: 0, best: [None; 2] })
+    }
+
+    /// For work of one stage: takes the step and the objective, from any thread.
+    pub fn shared(
+        progress: Option<&'a Py<PyAny>>,
+        stage: &'a str,
+    ) -> impl Fn(usize, f64) -> Result<()> + Sync + 'a {
+        let reporter = Self::new(progress);
+        move |step, objective| {
+            let mut reporter = reporter.lock().unwrap_or_else(PoisonError::into_inner);
+            reporter.tell(stage, step, Some(objective))
+        }
+    }
+
     fn tell(&mut self, stage: &str, step: usize, objective: Option<f64>) -> Result<()> {
         if let Some(progress) = self.progress.filter(|_| self.latest.elapsed() >= REPORT_INTERVAL) {
             self.latest = Instant::now();
@@ -75,9 +91,7 @@ impl Fitting {
     }
 
     fn drive<P: Sampled>(&self, problem: &P, guess: &P::Model) -> Result<Fitted> {
-        let progress = self.progress.as_ref();
-        let reporter = Reporter { progress, latest: Instant::now(), steps: 0, best: [None; 2] };
-        let reporter = Mutex::new(reporter);
+        let reporter = Reporter::new(self.progress.as_ref());
         let lock = || reporter.lock().unwrap_or_else(PoisonError::into_inner);
         let guess = problem.floored(guess.clone())?;
         let report = |stage, objective| lock().tell_of_search(stage, objective);

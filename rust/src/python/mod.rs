@@ -8,10 +8,12 @@ mod learning;
 mod model;
 mod online;
 mod parts;
+mod reports;
 mod results;
 mod search;
 mod shortcuts;
 mod statistics;
+mod subjects;
 mod utilities;
 
 use pyo3::prelude::*;
@@ -31,15 +33,19 @@ mod _core {
     #[pymodule_export]
     use super::parts::{Declaration, Parameter, Part, declarations, probabilities};
     #[pymodule_export]
-    use super::results::{
-        CostlyGap, Draws, Inference, Prediction, Redundancy, StateHealth, Uncertainty,
+    use super::reports::{
+        Uncertainty, impulse_responses, map_on_threads, stationary_distributions,
     };
+    #[pymodule_export]
+    use super::results::{CostlyGap, Draws, Inference, Prediction, Redundancy, StateHealth};
     #[pymodule_export]
     use super::search::{Sample, Search, density_sums, diverging_origins, floored, surprises};
     #[pymodule_export]
     use super::shortcuts::{set_kernel, shortcuts_taken};
     #[pymodule_export]
     use super::statistics::Statistics;
+    #[pymodule_export]
+    use super::subjects::{Population, SubjectsFit, fit_subjects};
     #[pymodule_export]
     use super::utilities::{
         best_assignment, bisect, get_num_threads, merge_scales, normal_scores, resting_point,

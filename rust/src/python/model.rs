@@ -9,15 +9,12 @@ use pyo3::prelude::*;
 use super::arrays::Output;
 use super::data::Data;
 use super::parts::{Part, by_path};
-use super::results::{
-    CostlyGap, Draws, Inference, Prediction, Redundancy, StateHealth, Uncertainty,
-};
+use super::results::{CostlyGap, Draws, Inference, Prediction, Redundancy, StateHealth};
 use super::statistics::Statistics;
 use crate::data;
 use crate::error::Result;
 use crate::inference::Chain;
 use crate::model::{self, Collect, FilterOutputs, Reads, SmoothOutputs};
-use crate::uncertainty;
 
 type Array = Option<Py<PyAny>>;
 
@@ -235,13 +232,21 @@ impl Model {
         })
     }
 
-    fn quantiles(&self, data: &Bound<'_, Data>, levels: Vec<f64>) -> PyResult<Array> {
+    /// Or, with `shortfalls`, the means below them.
+    #[pyo3(signature = (data, levels, *, shortfalls=false))]
+    fn quantiles(
+        &self,
+        data: &Bound<'_, Data>,
+        levels: Vec<f64>,
+        shortfalls: bool,
+    ) -> PyResult<Array> {
         let mut quantiles = Output::<f64>::new(
             data.py(),
             &[data.get().num_rows(), levels.len(), self.num_outputs()],
         )?;
         let out = quantiles.rows();
-        self.run(data, Reads::WeightedRows, |model, data| model.quantiles(data, &levels, out))?;
+        let fill = if shortfalls { model::Model::shortfalls } else { model::Model::quantiles };
+        self.run(data, Reads::WeightedRows, |model, data| fill(model, data, &levels, out))?;
         Ok(quantiles.finish())
     }
 
@@ -283,10 +288,6 @@ impl Model {
     fn expect_given_weights(&self, data: &Bound<'_, Data>) -> PyResult<Statistics> {
         self.run(data, Reads::WeightedRows, model::Model::expect_given_weights)
             .map(Statistics::from)
-    }
-
-    fn uncertainty(&self, data: &Bound<'_, Data>) -> PyResult<Uncertainty> {
-        self.run(data, Reads::Everything, uncertainty::Uncertainty::new).map(Uncertainty)
     }
 
     fn maximize(&self, py: Python<'_>, statistics: &Statistics) -> PyResult<Self> {

@@ -1,14 +1,10 @@
 //! What the core's queries return. An array that was not asked for is None.
 
-use std::collections::HashMap;
-
-use numpy::{IntoPyArray, PyArray2};
 use pyo3::prelude::*;
 
-use super::parts::{Part, by_path};
 use super::statistics::Statistics;
+use crate::data;
 use crate::inference::Totals;
-use crate::{data, uncertainty};
 
 type Array = Option<Py<PyAny>>;
 
@@ -80,38 +76,5 @@ impl From<data::CostlyGap> for CostlyGap {
     fn from(gap: data::CostlyGap) -> Self {
         let data::CostlyGap { sequence, source, column, lost, observed, num_others } = gap;
         Self { sequence, argument: source.name(), column, lost, observed, num_others }
-    }
-}
-
-#[pyclass(frozen, module = "rhmm._core")]
-pub struct Uncertainty(pub uncertainty::Uncertainty);
-
-#[pymethods]
-impl Uncertainty {
-    #[getter]
-    fn log_likelihood(&self) -> f64 {
-        self.0.log_likelihood
-    }
-
-    #[getter]
-    fn has_boundary(&self) -> bool {
-        self.0.has_boundary
-    }
-
-    #[getter]
-    fn has_unidentified(&self) -> bool {
-        self.0.has_unidentified
-    }
-
-    fn errors(&self) -> HashMap<String, Part> {
-        by_path(&self.0.errors)
-    }
-
-    fn rows(&self) -> HashMap<String, Part> {
-        by_path(&self.0.rows)
-    }
-
-    fn covariance<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray2<f64>> {
-        self.0.covariance().into_pyarray(py)
     }
 }

@@ -2,9 +2,10 @@
 
 use ndarray::ArrayView2;
 
-use crate::data::{Data, Design, Source};
+use crate::data::Data;
 use crate::linalg::invert_lower;
-use crate::parameters::{Definition, Domain, Parameter};
+use crate::model::Model;
+use crate::parameters::{Definition, Domain, Link, Parameter, Slot};
 
 /// A probability or a rate with fewer expected counts than this is on the boundary.
 pub const FEW_COUNTS: f64 = 0.01;
@@ -33,6 +34,25 @@ pub struct Direction {
     pub is_counted: bool,
 }
 
+impl Direction {
+    /// With no advice on the length of a step.
+    pub fn of_entries(entries: Vec<(Position, f64)>) -> Self {
+        Self { entries, first_step: FIRST_STEP, longest_step: f64::INFINITY, is_counted: false }
+    }
+
+    /// The model that lies `step` along it, if there is one.
+    pub fn applied(&self, model: &Model, step: f64) -> Option<Model> {
+        let moved = model.definition.with_values(|index, own| {
+            let mut values = own.values.clone();
+            for (at, speed) in self.entries.iter().filter(|(at, _)| at.parameter == index) {
+                values[at.entry] += step * speed;
+            }
+            values
+        });
+        model.with_definition(moved?).ok()
+    }
+}
+
 #[derive(Default)]
 pub struct Directions {
     pub free: Vec<Direction>,
@@ -41,21 +61,11 @@ pub struct Directions {
 }
 
 /// Each regressor's mean, and its mean distance from that, or 1 if it has none.
-fn regressor_centres(design: &Design, data: &Data) -> Vec<[f64; 2]> {
-    let value = |regressor: usize, row: usize| match regressor.checked_sub(design.num_lagged()) {
-        Some(control) => data.table(Source::Controls).get(row, design.controls[control]),
-        None => {
-            let (sequence, width) =
-                (data.ends.partition_point(|&end| end <= row), design.outputs.len());
-            let (step, back) =
-                (row - data.rows_of(sequence).start, design.num_lags - regressor / width);
-            data.lag(sequence, step, back, design.outputs.start + regressor % width)
-        }
-    };
+fn regressor_centres(part: &Definition, data: &Data) -> Vec<[f64; 2]> {
     let centre = |regressor: usize| {
         let rows = (0..data.num_rows()).step_by(data.num_rows().div_ceil(CENTRING_ROWS));
         let mut values: Vec<f64> =
-            rows.map(|row| value(regressor, row)).filter(|x| !x.is_nan()).collect();
+            rows.map(|row| part.regressor(data, row, regressor)).filter(|x| !x.is_nan()).collect();
         values.sort_by(f64::total_cmp);
         // The outer values are left out, so that a far row moves neither number.
         let inner = &values[values.len() / 16..values.len() - values.len() / 16];
@@ -64,15 +74,7 @@ fn regressor_centres(design: &Design, data: &Data) -> Vec<[f64; 2]> {
         let spread = inner.iter().map(|x| (x - mean).abs()).sum::<f64>() / count;
         [mean, if spread > 1e-12 * mean.abs() { spread } else { 1.0 }]
     };
-    (0..design.num_regressors()).map(centre).collect()
-}
-
-/// A change of one cell's linear predictor that one row of data would notice.
-fn predictor_scale(part: &Definition, cell: usize) -> f64 {
-    part.parameters.iter().find(|own| own.domain() == Domain::Covariance).map_or(1.0, |own| {
-        let size = own.row_len();
-        own.values[if own.is_full_covariance() { cell * size + cell % size } else { cell }].sqrt()
-    })
+    (0..part.num_regressors()).map(centre).collect()
 }
 
 /// How far each entry of positive values, or of covariance matrices, can move and stay valid.
@@ -103,13 +105,29 @@ fn moving(parameter: usize, entries: &[usize], speed: f64) -> Vec<(Position, f64
     entries.iter().map(|&entry| (Position { parameter, entry }, speed)).collect()
 }
 
+/// Under a ridge a softmax's weights have no reference, and sum to zero over the classes. These
+/// entries then give up these shares of a move of `entry`. Otherwise there are none.
+fn level(biases: &Parameter, weights: &Parameter, entry: usize) -> Vec<(usize, f64)> {
+    let (size, width) = (biases.row_len(), weights.row_len());
+    let first_cell = entry / width / size * size;
+    let cells = (first_cell..first_cell + size).filter(|&cell| biases.values[cell].is_finite());
+    let classes: Vec<usize> = cells.map(|cell| cell * width + entry % width).collect();
+    let is_alike = |&at: &usize| {
+        weights.ties.slots[at] != Slot::Fixed && weights.shared[at] == weights.shared[entry]
+    };
+    let is_centred =
+        classes.iter().all(is_alike) && classes.iter().any(|&at| weights.leaders[at].is_none());
+    let share = (classes.len() as f64).recip();
+    classes.into_iter().filter(|_| is_centred).map(|at| (at, share)).collect()
+}
+
 impl Directions {
     /// `counts` has the expected counts of probabilities, and `at_floor` a flag for each state.
     pub fn new(model: &Definition, counts: &Definition, at_floor: &[bool], data: &Data) -> Self {
         let (mut new, mut first) = (Self::default(), 0);
         for (part, counts) in model.parts().into_iter().zip(counts.parts()) {
             if part.link().is_some() {
-                new.add_coefficients(part, first, &regressor_centres(&part.design, data));
+                new.add_coefficients(part, first, &regressor_centres(part, data));
             }
             for (index, (own, counts)) in
                 (first..).zip(part.parameters.iter().zip(&counts.parameters))
@@ -129,10 +147,11 @@ impl Directions {
 
     /// Each entry trades with the largest of its row.
     fn add_probabilities(&mut self, own: &Parameter, parameter: usize, counts: &[f64]) {
+        let pseudo_count = |entry| own.concentrations.get(entry).map_or(0.0, |c: &f64| c - 1.0);
         for row in own.rows() {
             let free = row.filter(|&entry| !own.fixed[entry]);
             let (mut inside, mut outside): (Vec<_>, Vec<_>) =
-                free.partition(|&entry| counts[entry] >= FEW_COUNTS);
+                free.partition(|&entry| counts[entry] + pseudo_count(entry) >= FEW_COUNTS);
             inside.sort_by(|&a, &b| own.values[a].total_cmp(&own.values[b]));
             let largest = inside.pop();
             outside.extend(largest.filter(|_| inside.is_empty()));
@@ -181,10 +200,9 @@ impl Directions {
     fn add_coefficients(&mut self, part: &Definition, first: usize, centres: &[[f64; 2]]) {
         let (biases, mut first_regressor) = (&part.parameters[0], 0);
         let bias_groups = groups(biases);
-        let is_coefficient = |(_, own): &(usize, &Parameter)| {
-            matches!(own.domain(), Domain::Bias(_) | Domain::Weight)
-        };
-        for (parameter, own) in (first..).zip(&part.parameters).filter(is_coefficient) {
+        for (parameter, own) in
+            (first..).zip(&part.parameters).filter(|(_, own)| own.is_coefficient())
+        {
             let (width, is_weight) = (own.values.len() / biases.values.len(), parameter > first);
             for (leader, group) in
                 groups(own).iter().enumerate().filter(|(_, group)| !group.is_empty())
@@ -192,6 +210,10 @@ impl Directions {
                 let [mean, spread] =
                     if is_weight { centres[first_regressor + leader % width] } else { [0.0, 1.0] };
                 let mut entries = moving(parameter, group, 1.0);
+                if is_weight && part.link() == Some(Link::Softmax) {
+                    let share = |(entry, share): (_, f64)| (Position { parameter, entry }, -share);
+                    entries.extend(group.iter().flat_map(|&at| level(biases, own, at)).map(share));
+                }
                 // Turning about the regressor's mean keeps a weight apart from its bias.
                 let mut linked: Vec<usize> =
                     group.iter().filter_map(|entry| biases.leaders[entry / width]).collect();
@@ -201,7 +223,7 @@ impl Directions {
                     entries.extend(moving(first, &bias_groups[bias], -mean));
                 }
                 // Later steps are refined, but cannot recover from one that jumps between states.
-                let first_step = (FIRST_STEP * predictor_scale(part, leader / width) / spread)
+                let first_step = (FIRST_STEP * part.predictor_scale(leader / width) / spread)
                     .max(1e-12 * own.values[leader].abs());
                 let is_counted = part.plain_discrete_link().is_some();
                 self.free.push(Direction {

@@ -1,4 +1,4 @@
-//! The observed information, by central differences of the exact gradient.
+//! The observed information, with the prior's, by central differences of the exact gradient.
 
 use ndarray::{Array2, ArrayView2};
 
@@ -11,11 +11,15 @@ use crate::model::Model;
 use crate::parallel;
 
 /// In standard errors: small enough to be linear, large enough to drown rounding.
-const IDEAL_STEP: f64 = 1e-3;
+pub const IDEAL_STEP: f64 = 1e-3;
 /// A step is tried again at most this often, until it is near the ideal.
 const MOST_TRIES: usize = 6;
 /// Roughly in cycles: less work than this is not worth a second thread.
 const WORTH_THREADS: usize = 20_000;
+
+pub fn is_worth_threads(model: &Model, data: &Data, num_passes: usize) -> bool {
+    num_passes.saturating_mul(data.num_rows() * model.density_cost()) > WORTH_THREADS
+}
 
 /// The slope along each direction, at `step` along one of them. NaN where that is no model.
 fn slopes(
@@ -25,17 +29,11 @@ fn slopes(
     along: &Direction,
     step: f64,
 ) -> Result<Vec<f64>> {
-    let moved = model.definition.with_values(|index, own| {
-        let mut values = own.values.clone();
-        for (at, speed) in along.entries.iter().filter(|(at, _)| at.parameter == index) {
-            values[at.entry] += step * speed;
-        }
-        values
-    });
-    let Some(moved) = moved.and_then(|moved| model.with_definition(moved).ok()) else {
+    let Some(moved) = along.applied(model, step) else {
         return Ok(vec![f64::NAN; directions.len()]);
     };
-    let gradient = moved.gradient(&moved.expect(data)?)?;
+    let mut gradient = moved.gradient(&moved.expect(data)?)?;
+    moved.definition.add_prior_gradient(1.0, &mut gradient);
     let gradient: Vec<_> = gradient.all_parameters().collect();
     let slope = |own: &Direction| {
         own.entries.iter().map(|(at, speed)| gradient[at.parameter].values[at.entry] * speed).sum()
@@ -73,8 +71,8 @@ pub fn observed_information(
         }
         Ok(row)
     };
-    let work = directions.len().saturating_mul(data.num_rows() * model.density_cost());
-    let rows = parallel::map(directions.len(), work > WORTH_THREADS, row)?;
+    let rows =
+        parallel::map(directions.len(), is_worth_threads(model, data, directions.len()), row)?;
     Ok(Array2::from_shape_vec([directions.len(); 2], rows.concat()).expect("square"))
 }
 

@@ -1,11 +1,14 @@
 //! The covariance of a fitted model's parameters, for any kinds of part.
 
+mod delta;
 mod directions;
 mod information;
+mod sandwich;
 
 use directions::{Directions, FEW_COUNTS, Position};
 use information::{inverse_root, observed_information};
 use ndarray::{Array1, Array2, ArrayView2};
+use sandwich::{sandwich_root, score_products};
 
 use crate::data::{Data, scales};
 use crate::error::{Error, Result};
@@ -18,6 +21,16 @@ const FLAT: f64 = 1e-7;
 /// An entry is not identified if this share of its movement lies along flat directions.
 const UNIDENTIFIED_SHARE: f64 = 1e-3;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// From the observed information.
+    Observed,
+    /// From the sandwich over each row's score, given the rows before it.
+    Robust,
+    /// From the sandwich over each sequence's score.
+    Cluster,
+}
+
 pub struct Uncertainty {
     pub log_likelihood: f64,
     /// Each entry's standard error: 0 if it is fixed, and NaN for one of the two reasons below.
@@ -28,6 +41,11 @@ pub struct Uncertainty {
     pub rows: Definition,
     /// For each free parameter, its loadings on independent standard errors.
     loadings: Array2<f64>,
+    model: Model,
+    directions: Directions,
+    /// With a row for each direction: a root of their covariance, and the axes that have none.
+    root: Array2<f64>,
+    flat: Array2<f64>,
 }
 
 /// A row of `by_direction` for each direction becomes one for an entry that they move.
@@ -40,8 +58,7 @@ fn of_entry(moved_by: &[(usize, f64)], by_direction: ArrayView2<f64>) -> Array1<
 }
 
 impl Uncertainty {
-    /// From the observed information.
-    pub fn new(model: &Model, data: &Data) -> Result<Self> {
+    pub fn new(model: &Model, data: &Data, kind: ErrorKind) -> Result<Self> {
         let num_free = model.definition.num_free();
         if num_free > MAX_PARAMETERS {
             return Err(Error::Invalid(format!(
@@ -64,6 +81,11 @@ impl Uncertainty {
                 directions.on_boundary.extend(direction.entries.iter().map(|(at, _)| *at));
             }
         }
+        let [mut root, flat] = inverse_root(information.view(), FLAT);
+        if kind != ErrorKind::Observed {
+            let products = score_products(model, data, kind, &directions.free, information.view())?;
+            root = sandwich_root(&root, &products);
+        }
         let mut new = Self {
             log_likelihood: statistics.log_likelihood,
             errors: model.definition.zeros(),
@@ -71,14 +93,18 @@ impl Uncertainty {
             has_unidentified: false,
             rows: model.definition.zeros(),
             loadings: Array2::zeros((0, 0)),
+            model: model.clone(),
+            directions,
+            root,
+            flat,
         };
-        new.spread(&directions, &information, num_free);
+        new.spread(&information, num_free);
         Ok(new)
     }
 
-    /// Carries the inverse of the information from the directions over to the entries.
-    fn spread(&mut self, directions: &Directions, information: &Array2<f64>, num_free: usize) {
-        let [root, flat] = inverse_root(information.view(), FLAT);
+    /// Carries the covariance from the directions over to the entries.
+    fn spread(&mut self, information: &Array2<f64>, num_free: usize) {
+        let (directions, root, flat) = (&self.directions, &self.root, &self.flat);
         let mut errors = self.errors.all_parameters_mut();
         let mut moved_by: Vec<Vec<Vec<(usize, f64)>>> =
             errors.iter().map(|own| vec![Vec::new(); own.values.len()]).collect();

@@ -1,0 +1,185 @@
+//! A model for each subject, shrunk towards that of the population.
+
+mod ascent;
+mod objective;
+mod spread;
+mod whitening;
+
+use ascent::{Ascent, MEMORY};
+use objective::Objective;
+use serde::{Deserialize, Serialize};
+use whitening::{Root, regressor_root, whitenings};
+
+use super::search::least_probability;
+use crate::data::{Data, OutputScales, scales};
+use crate::error::{Error, Result};
+use crate::memory;
+use crate::model::Model;
+use crate::parameters::Coordinates;
+
+/// An estimated precision starts here: subjects differ by about 0.3 units.
+const FIRST_PRECISION: f64 = 10.0;
+const MOST_ESTIMATES: usize = 12;
+/// Precisions have settled once `spread::estimate` reports less change than this.
+const SETTLED: f64 = 0.05;
+/// While they have not, a gain below this ends a round.
+const ROUGH_GAIN: f64 = 1e-2;
+/// The curvatures are measured again after this many steps.
+const ROUND_STEPS: usize = 50;
+/// One small gain may be a poor step, and so many in a row are a maximum.
+const SMALL_GAINS: usize = 3;
+
+pub struct Request<'a> {
+    /// The precision of the prior between subjects, or None to estimate one for each parameter.
+    pub shrinkage: Option<f64>,
+    /// A smaller gain is convergence.
+    pub tolerance: f64,
+    pub max_iterations: usize,
+    /// Hears of each iteration and its objective.
+    pub report: &'a (dyn Fn(usize, f64) -> Result<()> + Sync),
+}
+
+/// With the pooled model, all that it takes to place a new subject.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Population {
+    /// A flag and a precision for each of `Definition::all_parameters`.
+    varying: Vec<bool>,
+    pub precisions: Vec<f64>,
+    roots: Vec<Root>,
+    scales: OutputScales,
+    least: f64,
+    prior_share: f64,
+    /// Its coordinates.
+    centre: Vec<f64>,
+}
+
+pub struct SubjectsFit {
+    pub population: Population,
+    pub population_model: Model,
+    pub models: Vec<Model>,
+    pub num_iterations: usize,
+    pub converged: bool,
+}
+
+/// Rounds of steps, each under fresh curvatures and, until those settle, fresh precisions.
+/// Returns the point, the number of steps, and whether it is a maximum.
+fn climb(
+    objective: &mut Objective,
+    start: Vec<f64>,
+    request: &Request,
+) -> Result<(Vec<f64>, usize, bool)> {
+    memory::require(8.0 * (2 * MEMORY + 12) as f64 * start.len() as f64, "the subjects' fit")?;
+    let mut ascent = Ascent::new(objective.visit(start)?.ok_or_else(Error::overflow)?);
+    let is_estimated = request.shrinkage.is_none() && objective.subjects.len() > 1;
+    let mut estimates_left = if is_estimated { MOST_ESTIMATES } else { 0 };
+    let mut num_steps = 0;
+    while num_steps < request.max_iterations {
+        ascent.curvatures = objective.curvatures(&ascent.at)?;
+        if estimates_left > 0 && num_steps > 0 {
+            let (precisions, change) = spread::estimate(objective, &ascent.at, &ascent.curvatures);
+            objective.precisions = precisions;
+            estimates_left = if change < SETTLED { 0 } else { estimates_left - 1 };
+            ascent.forget();
+        }
+        let is_last_objective = estimates_left == 0;
+        let tolerance = if is_last_objective { request.tolerance } else { ROUGH_GAIN };
+        let (mut small_gains, mut total_gain) = (0, 0.0);
+        let round_end = request.max_iterations.min(num_steps + ROUND_STEPS);
+        while small_gains < SMALL_GAINS && num_steps < round_end {
+            let gain = ascent.step(objective)?;
+            small_gains = match gain {
+                0.0 => SMALL_GAINS,
+                _ if gain < tolerance => small_gains + 1,
+                _ => 0,
+            };
+            total_gain += gain;
+            num_steps += 1;
+            (request.report)(num_steps, objective.penalized(&ascent.at).0)?;
+        }
+        // Stale curvatures can stall a round, so only one that gains next to nothing is the last.
+        let has_stopped = small_gains == SMALL_GAINS && total_gain < ROUND_STEPS as f64 * tolerance;
+        if is_last_objective && has_stopped {
+            return Ok((ascent.at.point, num_steps, true));
+        }
+    }
+    Ok((ascent.at.point, num_steps, false))
+}
+
+fn model_at(origin: &Model, coordinates: &Coordinates, point: Vec<f64>) -> Result<Model> {
+    let located = coordinates.locate(point).ok_or_else(Error::overflow)?;
+    origin.with_definition(coordinates.with_references(located.definition))
+}
+
+impl Population {
+    fn coordinates(&self, pooled: &Model) -> Result<Coordinates> {
+        if self.varying.len() != pooled.definition.all_parameters().count() {
+            return Err(Error::Invalid("varying needs a flag for each parameter".into()));
+        }
+        let mut coordinates =
+            Coordinates::new(&pooled.definition, &self.varying, &self.scales, self.least);
+        coordinates.whitenings = whitenings(&coordinates, &self.roots)?;
+        Ok(coordinates)
+    }
+
+    fn objective<'a>(
+        &self,
+        origin: &'a Model,
+        coordinates: &'a Coordinates,
+        subjects: &'a [Data<'a>],
+    ) -> Objective<'a> {
+        let (precisions, prior_share) = (self.precisions.clone(), self.prior_share);
+        Objective { origin, coordinates, subjects, precisions, prior_share, anchor: None }
+    }
+
+    /// Every subject starts from `pooled`, which was fitted to the `whole` of their data.
+    pub fn fit(
+        pooled: &Model,
+        whole: &Data,
+        subjects: &[Data],
+        varying: Vec<bool>,
+        request: &Request,
+    ) -> Result<SubjectsFit> {
+        let roots = pooled.definition.parts().into_iter().map(|part| regressor_root(part, whole));
+        let mut population = Self {
+            precisions: vec![request.shrinkage.unwrap_or(FIRST_PRECISION); varying.len()],
+            varying,
+            roots: roots.collect::<Result<_>>()?,
+            scales: scales(whole),
+            least: least_probability(whole.num_rows()),
+            prior_share: (subjects.len() as f64).recip(),
+            centre: Vec::new(),
+        };
+        let pooled = &pooled.floored(population.least)?;
+        let coordinates = population.coordinates(pooled)?;
+        let mut objective = population.objective(pooled, &coordinates, subjects);
+        let start = vec![0.0; objective.point_len()];
+        let (point, num_iterations, converged) = climb(&mut objective, start, request)?;
+
+        let of_subject = |at| model_at(pooled, &coordinates, objective.of_subject(&point, at));
+        let models = (0..subjects.len()).map(of_subject).collect::<Result<_>>()?;
+        population.centre = objective.of_population(&point);
+        population.precisions = objective.precisions;
+        let population_model = model_at(pooled, &coordinates, population.centre.clone())?;
+        Ok(SubjectsFit { population, population_model, models, num_iterations, converged })
+    }
+
+    /// The model of one more subject. The population and its precisions stay as they are.
+    pub fn adapt(&self, pooled: &Model, data: &Data, request: &Request) -> Result<SubjectsFit> {
+        let pooled = &pooled.floored(self.least)?;
+        let coordinates = self.coordinates(pooled)?;
+        if coordinates.each.len() != self.centre.len() {
+            return Err(Error::Invalid("the population belongs to another model".into()));
+        }
+        let population_model = model_at(pooled, &coordinates, self.centre.clone())?;
+        // This finds bad values and impossible rows, which the climb would take for a poor step.
+        population_model.log_likelihood(data, None)?.require_possible()?;
+        let subjects = std::slice::from_ref(data);
+        let mut objective = self.objective(pooled, &coordinates, subjects);
+        objective.anchor = Some(&self.centre);
+        let (point, num_iterations, converged) =
+            climb(&mut objective, self.centre.clone(), request)?;
+        let models = vec![model_at(pooled, &coordinates, point)?];
+        let population = self.clone();
+        Ok(SubjectsFit { population, population_model, models, num_iterations, converged })
+    }
+}
