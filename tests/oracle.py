@@ -14,10 +14,11 @@ from scipy import sparse, special, stats
 FIELDS = (
     *("init", "trans", "emissions", "parts"),
     *("biases", "control_weights", "lag_weights", "covariances", "dofs", "dispersions", "shapes"),
-    "concentrations",
+    *("concentrations", "precisions", "part", "zero_probs"),
 )
 FIELDS_OF_KIND = {
     "AutoregressiveEmissions": ("weights", "biases", "covariances"),
+    "MixtureEmissions": ("components", "weights"),
     "LinearGaussian": ("weights", "bias", "covariance"),
 }
 
@@ -139,10 +140,19 @@ def _elliptical_log_densities(part, residuals):
     return result
 
 
+def _width(part):
+    match part.kind:
+        case "MixtureEmissions":
+            return _width(part.components[0])
+        case "ZeroInflatedEmissions":
+            return _width(part.part)
+    return 1 if part.kind == "CategoricalEmissions" else part.biases[0].size
+
+
 def _independent_log_densities(emissions, obs, controls):
     total, start = 0, 0
     for part in emissions.parts:
-        width = 1 if part.kind == "CategoricalEmissions" else part.biases[0].size
+        width = _width(part)
         total = total + log_densities(part, obs[:, start : start + width], controls)
         start += width
     return total
@@ -166,9 +176,22 @@ def log_densities(emissions, obs, controls=None, history=None):
         return obs
     if part.kind == "IndependentEmissions":
         return _independent_log_densities(part, obs, controls)
-    eta, y = _predictor(part, obs, controls, history), obs[:, None]
+    if part.kind == "MixtureEmissions":
+        logs = np.stack([log_densities(own, obs, controls, history) for own in part.components], 2)
+        return special.logsumexp(logs, axis=2, b=normalized(part.weights))
+    family = getattr(part, "part", part)
+    eta, y = _predictor(family, obs, controls, history), obs[:, None]
     if hasattr(part, "covariances"):
         return _elliptical_log_densities(part, y - eta)
+    terms = _cell_log_densities(family, y, eta)
+    if part.kind == "ZeroInflatedEmissions":
+        probs, is_count = as_rows(part.zero_probs), family.kind.startswith(("Poisson", "Negative"))
+        of_zero = log(probs + (1 - probs) * (np.exp(terms) if is_count else 0 * eta))
+        terms = np.where(y == 0, of_zero, np.log1p(-probs) + terms)
+    return np.where(np.isnan(y), 0, np.nan_to_num(terms, nan=0, neginf=-np.inf)).sum(axis=2)
+
+
+def _cell_log_densities(part, y, eta):
     match part.kind:
         case "PoissonEmissions":
             terms = stats.poisson.logpmf(y, np.exp(eta))
@@ -178,6 +201,11 @@ def log_densities(emissions, obs, controls=None, history=None):
         case "GammaEmissions":
             shapes = as_rows(part.shapes)
             terms = stats.gamma.logpdf(y, shapes, scale=np.exp(eta) / shapes)
+        case "WeibullEmissions":
+            terms = stats.weibull_min.logpdf(y, as_rows(part.shapes), scale=np.exp(eta))
+        case "BetaEmissions":
+            shapes = as_rows(part.precisions) * special.expit([eta, -eta])
+            terms = stats.beta.logpdf(y, *shapes)
         case "VonMisesEmissions":
             biases = as_rows(part.biases)
             direction = biases + 2 * np.arctan(eta - biases)
@@ -187,7 +215,7 @@ def log_densities(emissions, obs, controls=None, history=None):
         case "CategoricalEmissions":
             symbols = np.nan_to_num(y).astype(int)
             terms = np.take_along_axis(special.log_softmax(eta, axis=2), symbols, axis=2)
-    return np.where(np.isnan(y), 0, np.nan_to_num(terms, nan=0, neginf=-np.inf)).sum(axis=2)
+    return terms
 
 
 def chain_of(model, obs, controls=None, history=None):

@@ -28,7 +28,7 @@ def test_gradient_equals_finite_differences(name):
     for path, value in values.items():
         slope, direction = oracle.describe(gradient[path]), zoo.noise(*value.shape)
         assert slope.shape == value.shape
-        if path in ("init", "trans"):
+        if path in ("init", "trans", "trans.jumps", "trans.durations.probs"):
             assert (slope[value == 0] == 0).all()
             direction = direction * (value > 0)
         if path.endswith("covariances") and value.ndim == 3:

@@ -137,6 +137,16 @@ PLAIN = {
         rhmm.CategoricalEmissions.from_probs([[0.7, 0.2, 0.1, 0.0], [0.05, 0.1, 0.25, 0.6]])
     ),
     "von_mises": lambda: hmm(rhmm.VonMisesEmissions([-2.0, 1.0], [3.0, 6.0])),
+    "weibull": lambda: hmm(rhmm.WeibullEmissions(MEANS, [[1.5, 4.0], [6.0, 1.2]])),
+    "zero_inflated_gamma": lambda: hmm(
+        rhmm.ZeroInflatedEmissions(rhmm.GammaEmissions([0.0, 1.8], [3.0, 7.0]), [0.6, 0.1])
+    ),
+    "mixture": lambda: hmm(
+        rhmm.MixtureEmissions(
+            [gaussian(), rhmm.GaussianEmissions(3 * MEANS + 1, [[1.0, 0.5], [0.7, 1.4]])],
+            [[0.7, 0.3], [0.4, 0.6]],
+        )
+    ),
     "independent": lambda: hmm(
         rhmm.IndependentEmissions(
             [
@@ -166,6 +176,22 @@ CONTROLLED = {
         rhmm.NegativeBinomialEmissions([1.0, 3.0], [0.4, 0.15], control_weights=SLOPES)
     ),
     "gamma": lambda: hmm(rhmm.GammaEmissions([0.0, 1.8], [3.0, 7.0], control_weights=SLOPES)),
+    "beta": lambda: hmm(rhmm.BetaEmissions([-1.5, 1.0], [12.0, 5.0], control_weights=SLOPES)),
+    "zero_inflated_counts": lambda: hmm(
+        rhmm.ZeroInflatedEmissions(
+            rhmm.PoissonEmissions([[0.8, 2.5], [2.2, 1.0]], CONTROL_WEIGHTS / 3),
+            [[0.3, 0.1], [0.15, 0.4]],
+        )
+    ),
+    "mixture_of_regressions": lambda: hmm(
+        rhmm.MixtureEmissions(
+            [
+                rhmm.GaussianEmissions([-4.0, 1.0], [0.5, 0.3], SLOPES, [[0.6], [-0.5]]),
+                rhmm.GaussianEmissions([-1.0, 5.0], [0.4, 0.8], -SLOPES, [[-0.3], [0.4]]),
+            ],
+            [[0.6, 0.4], [0.5, 0.5]],
+        )
+    ),
     "bernoulli": lambda: hmm(rhmm.BernoulliEmissions(MEANS, control_weights=CONTROL_WEIGHTS)),
     "categorical_regression": lambda: hmm(
         rhmm.CategoricalEmissions(

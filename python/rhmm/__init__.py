@@ -49,16 +49,20 @@ from ._parts.controlled import ControlledEmission, LinearGaussian
 from ._parts.gaussian import GaussianEmissions, StudentTEmissions
 from ._parts.glm import (
     BernoulliEmissions,
+    BetaEmissions,
     CategoricalEmissions,
     GammaEmissions,
     NegativeBinomialEmissions,
     PoissonEmissions,
+    WeibullEmissions,
 )
 from ._parts.independent import IndependentEmissions
 from ._parts.logit import LogitInitial, LogitTransitions
+from ._parts.mixture import MixtureEmissions
 from ._parts.precomputed import PrecomputedEmissions
 from ._parts.prior import MatrixNormalInverseWishart
 from ._parts.von_mises import VonMisesEmissions
+from ._parts.zero_inflated import ZeroInflatedEmissions
 from ._storage import load, save
 from ._threads import get_num_threads, set_num_threads
 
@@ -70,6 +74,7 @@ __all__ = [
     "BernoulliEmissions",
     "BestPaths",
     "BootstrapTest",
+    "BetaEmissions",
     "CategoricalEmissions",
     "CollinearityWarning",
     "ControlledEmission",
@@ -89,6 +94,7 @@ __all__ = [
     "LogitInitial",
     "LogitTransitions",
     "MatrixNormalInverseWishart",
+    "MixtureEmissions",
     "NegativeBinomialEmissions",
     "OneStepAhead",
     "OnlineFilter",
@@ -106,6 +112,8 @@ __all__ = [
     "Summary",
     "UnevenTimeWarning",
     "VonMisesEmissions",
+    "WeibullEmissions",
+    "ZeroInflatedEmissions",
     "__version__",
     "align",
     "baum_welch",

@@ -114,7 +114,8 @@ def _decode_schema(description: dict[str, Any]) -> Schema:
 
 def _require_fit(schema: Schema, model: HMM) -> Schema:
     """Each categorical output must have as many symbols as probabilities."""
-    sizes = [part._size("class") for own, part in model._emissions._by_columns() for _ in own]
+    parts = model._emissions._by_columns()
+    sizes = [part._family._size("class") for own, part in parts for _ in own]
     if schema.obs.labels and [len(own or ()) for own in schema.obs.labels] != sizes:
         raise ValueError("obs_labels do not suit the emissions")
     return schema

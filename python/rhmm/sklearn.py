@@ -37,7 +37,7 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):  # type: igno
     Args:
         num_states: The number of states. This and the keywords not listed here are `rhmm.fit`'s.
         control_columns: The columns of `X` that are controls, by position or name. Positions in
-            `emission_columns` and `transition_columns` count within these.
+            `emission_columns`, `transition_columns` and `initial_columns` count within these.
         group_column: The column of `X` that labels each row's sequence. By default `X` is one
             sequence. All the remaining columns are outputs.
 
@@ -61,8 +61,13 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):  # type: igno
         group_column: int | str | None = None,
         emission_columns: Sequence[int | str] | None = None,
         transition_columns: Sequence[int | str] = (),
+        initial_columns: Sequence[int | str] = (),
         init: str = "auto",
         stickiness: float = 0.0,
+        allowed_transitions: Any = None,
+        transition_prior: float | None = None,
+        num_components: int = 1,
+        order_by: str = "mean",
         restarts: int | str = "auto",
         seed: int | np.random.Generator = 0,
     ) -> None:
@@ -78,8 +83,13 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):  # type: igno
         self.group_column = group_column
         self.emission_columns = emission_columns
         self.transition_columns = transition_columns
+        self.initial_columns = initial_columns
         self.init = init
         self.stickiness = stickiness
+        self.allowed_transitions = allowed_transitions
+        self.transition_prior = transition_prior
+        self.num_components = num_components
+        self.order_by = order_by
         self.restarts = restarts
         self.seed = seed
 

@@ -11,7 +11,6 @@ import numpy as np
 from .. import _core
 from .._adapters.chain import HookedInitial
 from .._data.sequences import Sequences
-from .._parts.emissions import Emissions
 from .._parts.part import Part
 from .._parts.probabilities import Probabilities, StationaryStart
 from .chain import expected_durations
@@ -167,14 +166,6 @@ def _start(init: Part) -> str:
     return "free" if init.prior is None else "estimated, with a prior"
 
 
-def _families(emissions: Emissions) -> str:
-    names = (
-        type(part).__name__.removesuffix("Emissions") if part._is_built_in else "Python"
-        for _, part in emissions._by_columns()
-    )
-    return ", ".join(names).replace("LinearGaussians", "Gaussian")
-
-
 def _dates(source: Any) -> str | None:
     """The first and the last time of any sequence."""
     times = isinstance(source, Sequences) and source.layout.times
@@ -191,7 +182,7 @@ def _facts(result: Any) -> Section:
     model = result.model
     facts = {
         "Outputs": ", ".join(map(str, model.obs_columns or ())) or None,
-        "Emissions": _families(model._parts.emissions),
+        "Emissions": model._parts.emissions._title,
         "Sample": _dates(result._source),
         "Sequences": getattr(result._source, "num_sequences", None),
         "Observations": result.num_observations,

@@ -78,7 +78,12 @@ def _gaussian_like(obs: Array, link: str | None) -> Array:
         return np.where(np.isnan(obs), np.nan, obs == commonest)
     if link == "angle":
         return np.concatenate([np.cos(obs), np.sin(obs)], axis=1)
-    return np.sqrt(obs) if link == "rate" else np.log(obs) if link == "log" else obs
+    if link not in ("log", "proportion"):
+        return np.sqrt(obs) if link == "rate" else obs
+    logs = np.log(obs if link == "log" else obs / (1 - obs))
+    # Zeros go just below the other values.
+    lowest = np.fmin.reduce(np.where(obs > 0, logs, np.nan), initial=np.nan)
+    return np.where(obs == 0, np.nan_to_num(lowest) - 1, logs)
 
 
 def _density_sums(sequences: Sequences, model: AbstractHMM) -> Array:
@@ -108,7 +113,7 @@ class Corpus:
         num_outputs = source.shape.num_outputs or 0
         self._is_coupled = 1 < num_outputs <= WIDEST_COUPLED
         if self._families:
-            is_full = emissions._part.factors is not None
+            is_full = emissions._family._part.factors is not None
             self._is_coupled = is_full and num_outputs > 1
         num_terms = (
             1 + num_outputs * template._parts.emissions.num_lags + (source.shape.num_controls or 0)
@@ -124,7 +129,7 @@ class Corpus:
         if bounds is not None or isinstance(rows, Cluster):
             rows = stretches(rows, bounds or [[0, self.num_rows]], widen, template.num_lags)
         features, is_discrete = self._features(rows)
-        variances = [getattr(family, "shared", ()) for family in self._families]
+        variances = [family._family.shared for family in self._families]
         return _core.Sample(
             template._compile(rows).data
             if template._parts.is_native

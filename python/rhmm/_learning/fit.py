@@ -62,6 +62,7 @@ def fit(
     stickiness: float = 0.0,
     allowed_transitions: Any = None,
     transition_prior: float | None = None,
+    num_components: int = 1,
     order_by: Literal["mean", "variance"] = "mean",
     guess: AbstractHMM | None = None,
     restarts: int | Literal["auto"] = "auto",
@@ -87,7 +88,8 @@ def fit(
         num_states: K, up to 1,024.
         num_lags: L, for Gaussian and Student's t outputs.
         family: `"gaussian"`, `"student_t"`, `"poisson"`, `"negative_binomial"`, `"gamma"`,
-            `"bernoulli"`, `"categorical"` or `"von_mises"`, or a list with one for each output.
+            `"weibull"`, `"beta"`, `"bernoulli"`, `"categorical"` or `"von_mises"`, or a list with
+            one for each output. `"zero_inflated_"` may go before the five from `"poisson"` on.
         covariance: `"full"`, `"diag"` or `"spherical"`.
         intercept: If false, the biases are fixed at zero, and every level of a factor has a dummy.
         shared: What is equal across states: names, or a dict from name to mask. A bare name means
@@ -106,6 +108,8 @@ def fit(
         allowed_transitions: `"left_to_right"`, to start in state 0 and then stay or advance; or
             a `(K, K)` boolean mask, under which `init="auto"` is free.
         transition_prior: A ridge strength for the slopes on `transition_columns`.
+        num_components: Above 1, each state's outputs are a mixture of so many components, to each
+            of which `shared`, `fixed` and `prior` apply.
         order_by: `"mean"` for the first output's posterior-weighted mean, or `"variance"` for its
             entry in `covariances` or, in other families, its posterior-weighted variance.
         guess: Any model, in place of all the arguments above. It is also one of the starts, and
@@ -132,6 +136,7 @@ def fit(
         stickiness,
         allowed_transitions,
         transition_prior,
+        num_components,
     )
     model: AbstractHMM | Description = description
     if guess is not None:

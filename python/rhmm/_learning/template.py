@@ -20,10 +20,14 @@ from .._parts.frozen import SAVED_CLASSES
 from .._parts.gaussian import GaussianEmissions
 from .._parts.independent import IndependentEmissions
 from .._parts.logit import LogitInitial, LogitTransitions
+from .._parts.mixture import MixtureEmissions
 from .._parts.part import Part, column_list, column_positions, declarations
 from .._parts.prior import MatrixNormalInverseWishart
+from .._parts.zero_inflated import INFLATABLE, ZeroInflatedEmissions
 
 MAX_STATES = 1024
+MAX_COMPONENTS = 1024
+INFLATED = "zero_inflated_"
 # A template stays in its state with this probability, and else draws one evenly.
 STAY = 0.8
 CHAIN = ("init", "trans")
@@ -47,26 +51,32 @@ class Description(NamedTuple):
     stickiness: Any = 0.0
     allowed_transitions: Any = None
     transition_prior: Any = None
+    num_components: Any = 1
 
 
-def _split_outputs(family: Any, width: int) -> list[tuple[Any, slice]]:
-    """The class of each part, and its columns."""
-    names = [family] if isinstance(family, str) else list(family)
-    families = {
+def _families() -> dict[str, Any]:
+    """The class of regression behind each name of a family."""
+    plain = {
         kind._kind: kind
         for kind in SAVED_CLASSES.values()
         if issubclass(kind, Family) and "_kind" in vars(kind)
     }
+    return plain | {INFLATED + name: plain[name] for name in INFLATABLE}
+
+
+def _split_outputs(family: Any, width: int) -> list[tuple[str, slice]]:
+    """The family of each part, and its columns."""
+    names = [family] if isinstance(family, str) else list(family)
     for name in names:
-        _checks.one_of(name, "family", families)
+        _checks.one_of(name, "family", _families())
     if isinstance(family, str) and (family != "categorical" or width == 1):
-        return [(families[family], slice(0, width))]
+        return [(family, slice(0, width))]
     names = names * width if isinstance(family, str) else names
     if len(names) != width:
         raise ValueError(
             f"family must name one family for each of the {width} outputs, got {len(names)}"
         )
-    return [(families[name], slice(column, column + 1)) for column, name in enumerate(names)]
+    return [(name, slice(column, column + 1)) for column, name in enumerate(names)]
 
 
 def _plain_arrays(kind: Any, sizes: dict[str, int], covariance: str) -> dict[str, Array]:
@@ -94,7 +104,7 @@ def _constraints(
             [("", key, mask)] if argument == "fixed" and key in CHAIN else []
         )
         for path, part in parts.items():
-            is_emission = path not in CHAIN
+            is_emission = path.startswith("emissions")
             for name in part._arrays():
                 if key == f"{path}.{name}" or (is_emission and key in (name, f"emissions.{name}")):
                     matches.append((path, name, mask))
@@ -117,7 +127,7 @@ def _constraints(
             )
         if not matches:
             names = dict.fromkeys(
-                f"{path}.{name}" if path in CHAIN else name
+                name if path.startswith("emissions") else f"{path}.{name}"
                 for path, part in parts.items()
                 for name in part._arrays()
             )
@@ -195,6 +205,8 @@ def require_sound(description: Description, source: Sequences | Cluster) -> None
             f"num_states must be at most the number of rows, {source.num_rows}; "
             f"got {description.num_states}"
         )
+    most = min(MAX_COMPONENTS, source.num_rows // description.num_states)
+    _checks.whole_number(description.num_components, "num_components", 1, most)
     _checks.one_of(description.covariance, "covariance", ["full", "diag", "spherical"])
     _checks.one_of(description.init, "init", ["auto", "stationary", "free"])
     if column_list(description.initial_columns) and (
@@ -262,7 +274,7 @@ def _start(description: Description, source: Sequences | Cluster) -> tuple[Any, 
 def _plain_parts(
     description: Description, source: Sequences | Cluster, schema: Schema, trans: Array
 ) -> tuple[dict[str, Part], dict[str, slice]]:
-    """Each regression by its path, with no constraints yet, and the columns of the emissions."""
+    """Each part by its path, with no constraints yet, and the columns of each family."""
     size, shape, readers = len(trans), source.shape, control_positions(description, source)
     parts: dict[str, Part] = {}
     if readers.init:
@@ -274,7 +286,7 @@ def _plain_parts(
         weights = np.zeros((size, size, len(readers.trans)))
         parts["trans"] = LogitTransitions(logits, weights, columns=_columns(readers.trans, shape))
     split, outputs = _split_outputs(description.family, shape.num_outputs or 0), {}
-    for index, (kind, columns) in enumerate(split):
+    for index, (family, columns) in enumerate(split):
         path, width = (
             f"emissions.{index}" if len(split) > 1 else "emissions",
             columns.stop - columns.start,
@@ -286,17 +298,33 @@ def _plain_parts(
             "control": len(readers.emissions),
             "lag": width * description.num_lags,
         }
+        kind = _families()[family]
         arrays = _plain_arrays(kind, sizes, description.covariance)
-        parts[path], outputs[path] = (
-            kind(**arrays, columns=_columns(readers.emissions, shape)),
-            columns,
-        )
+        part = kind(**arrays, columns=_columns(readers.emissions, shape))
+        if family.startswith(INFLATED):
+            arrays = _plain_arrays(ZeroInflatedEmissions, sizes, description.covariance)
+            parts[path], path = ZeroInflatedEmissions(part, arrays["zero_probs"]), f"{path}.part"
+        parts[path], outputs[path] = part, columns
     if description.num_lags and not any(part._size("lag") for part in parts.values()):
         raise ValueError(
             "num_lags needs a Gaussian or Student's t output; "
             "for other families, pass lagged outputs as controls"
         )
     return parts, outputs
+
+
+def _assembled(parts: dict[str, Part], path: str) -> Any:
+    """The part at this path, with its children as `parts` has them."""
+    children = [parts[f"{path}.{name}"] for name in parts[path]._children()]
+    return parts[path]._with_children(children) if children else parts[path]
+
+
+def _emissions(families: list[Any], num_components: int) -> Any:
+    emissions = families[0] if len(families) == 1 else IndependentEmissions(families)
+    if num_components == 1:
+        return emissions
+    weights = np.full((emissions.num_states, num_components), 1 / num_components)
+    return MixtureEmissions([emissions] * num_components, weights)
 
 
 def build_template(
@@ -332,12 +360,12 @@ def build_template(
             own = own._with_part(own._part.typical_of(obs[:, outputs[path]]))
         parts[path] = own
 
-    families = [parts[path] for path in outputs]
+    families = [_assembled(parts, path.removesuffix(".part")) for path in outputs]
     init, init_prior = (parts["init"], None) if "init" in parts else _start(description, source)
     return HMM(
         init,
         parts.get("trans", sticky),
-        families[0] if len(families) == 1 else IndependentEmissions(families),
+        _emissions(families, description.num_components),
         fixed=_plainest(fixed[""]),
         init_prior=init_prior,
         trans_prior=1 + description.stickiness * np.eye(size) if description.stickiness else None,

@@ -30,6 +30,9 @@ HOOKS = ("distribution", "log_likelihoods", "m_step")
 class Emissions(Part, HasSchema):
     """The distribution of the outputs in each state."""
 
+    # Whether it may be a component of a mixture, or one of several independent parts.
+    _can_be_inner = True
+
     @property
     def num_outputs(self) -> int:
         return self._size("output") or 1
@@ -57,8 +60,19 @@ class Emissions(Part, HasSchema):
         return "output" not in axes or not parameter.shown[axes.index("output")]
 
     @property
+    def _family(self) -> Emissions:
+        """The regression that says what kind of values its outputs are."""
+        return self
+
+    @property
+    def _title(self) -> str:
+        """What a summary calls it."""
+        name = type(self).__name__.removesuffix("Emissions") if self._is_built_in else "Python"
+        return name.replace("LinearGaussians", "Gaussian")
+
+    @property
     def _link(self) -> str | None:
-        return self._part.link
+        return self._family._part.link
 
     @property
     def _is_discrete(self) -> bool:

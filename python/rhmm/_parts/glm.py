@@ -1,4 +1,4 @@
-"""Emissions for counts, choices and positive values.
+"""Emissions for counts, choices, positive values and proportions.
 
 All take `control_weights`, `columns`, `fixed` and `shared` as `GaussianEmissions` does. `prior` is
 a ridge strength on the weights. For probabilities and rates with no weights it is a pseudo-count.
@@ -84,6 +84,50 @@ class GammaEmissions(Family):
         **options: Any,
     ) -> None:
         self._define(dict(biases=biases, shapes=shapes, control_weights=control_weights), **options)
+
+
+@saved
+class WeibullEmissions(Family):
+    """Positive values that exceed y with the probability `exp(-(y / exp(eta)) ** shapes)`.
+
+    `shapes` has the shape of `biases`. Fitting keeps them from 0.01 to 1e4.
+    """
+
+    _kind = "weibull"
+
+    shapes: Array
+
+    def __init__(
+        self,
+        biases: ArrayLike,
+        shapes: ArrayLike,
+        control_weights: ArrayLike | None = None,
+        **options: Any,
+    ) -> None:
+        self._define(dict(biases=biases, shapes=shapes, control_weights=control_weights), **options)
+
+
+@saved
+class BetaEmissions(Family):
+    """Values above 0 and below 1, with the mean `sigmoid(eta)`.
+
+    `precisions` has the shape of `biases`, and holds the sum of the distribution's two shape
+    parameters. Fitting keeps them from 1e-4 to 1e6.
+    """
+
+    _kind = "beta"
+
+    precisions: Array
+
+    def __init__(
+        self,
+        biases: ArrayLike,
+        precisions: ArrayLike,
+        control_weights: ArrayLike | None = None,
+        **options: Any,
+    ) -> None:
+        arrays = dict(biases=biases, precisions=precisions, control_weights=control_weights)
+        self._define(arrays, **options)
 
 
 @saved

@@ -13,7 +13,6 @@ from .._data.sequences import Sequences
 from .emissions import HOOKS, Emissions
 from .frozen import overrides, saved
 from .part import Part, Place
-from .precomputed import PrecomputedEmissions
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -37,7 +36,7 @@ class IndependentEmissions(Emissions):
         if not self._inside:
             raise ValueError("parts must hold at least one emissions object")
         for index, part in enumerate(self._inside):
-            is_whole = isinstance(part, IndependentEmissions | PrecomputedEmissions)
+            is_whole = isinstance(part, IndependentEmissions) or not part._can_be_inner
             if is_whole or overrides(type(part), *HOOKS):
                 raise TypeError(
                     f"parts[{index}] must be emissions of one built-in family, or a list with an "
@@ -79,8 +78,15 @@ class IndependentEmissions(Emissions):
         return [(range(*own), part) for own, part in zip(bounds, self._inside, strict=True)]
 
     def _inner(self, place: Place) -> list[tuple[Place, Part]]:
-        parts = enumerate(self._by_columns())
-        return [(Place(f"{place.path}.{index}", columns), part) for index, (columns, part) in parts]
+        first = place.outputs.start
+        return [
+            (Place(f"{place.path}.{index}", range(first + own.start, first + own.stop)), part)
+            for index, (own, part) in enumerate(self._by_columns())
+        ]
+
+    @property
+    def _title(self) -> str:
+        return ", ".join(part._title for part in self._inside)
 
     def _with_schema(self, schema: Schema) -> Self:
         parts: list[Part] = [

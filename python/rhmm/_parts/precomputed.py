@@ -19,6 +19,7 @@ class PrecomputedEmissions(Emissions):
     """
 
     _kind = "precomputed"
+    _can_be_inner = False
 
     num_states: int = 0
     num_outputs: int = 0

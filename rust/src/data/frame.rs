@@ -234,6 +234,7 @@ fn first_refusal(
             && !support(column).contains(splat(fearless_simd::Fallback::new(), value)).all_true()
     };
     let (row, column) = entries.find(is_bad).unwrap_or((bad_row, 0));
-    let expected = format!("{}, or NaN for missing", support(column).describe());
-    Error::Value { argument: source.name(), row, column, value: table.get(row, column), expected }
+    let (value, support) = (table.get(row, column), support(column));
+    let expected = format!("{}, or NaN for missing{}", support.describe(), support.advice(value));
+    Error::Value { argument: source.name(), row, column, value, expected }
 }

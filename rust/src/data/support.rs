@@ -6,6 +6,10 @@ use crate::simd::*;
 pub enum Support {
     Real,
     Positive,
+    PositiveOrZero,
+    /// Above 0 and below 1.
+    Proportion,
+    ProportionOrZero,
     Count,
     /// Whole numbers below this one.
     Category(usize),
@@ -20,6 +24,9 @@ impl Support {
         let below = match self {
             Self::Real => return x.abs().simd_lt(f64::INFINITY),
             Self::Positive => return x.simd_gt(0.0) & x.simd_lt(f64::INFINITY),
+            Self::PositiveOrZero => return x.simd_ge(0.0) & x.simd_lt(f64::INFINITY),
+            Self::Proportion => return x.simd_gt(0.0) & x.simd_lt(1.0),
+            Self::ProportionOrZero => return x.simd_ge(0.0) & x.simd_lt(1.0),
             Self::LogDensity => return x.simd_lt(f64::INFINITY),
             Self::Count => WHOLE_FROM,
             Self::Category(count) => count as f64,
@@ -40,7 +47,37 @@ impl Support {
 
     /// Stands in for what is missing, so that kernels stay finite.
     pub fn placeholder(self) -> f64 {
-        f64::from(self == Self::Positive)
+        match self {
+            Self::Positive | Self::PositiveOrZero => 1.0,
+            Self::Proportion | Self::ProportionOrZero => 0.5,
+            _ => 0.0,
+        }
+    }
+
+    /// The support under zero inflation, if that can be had.
+    pub fn with_zero(self) -> Option<Self> {
+        match self {
+            Self::Positive => Some(Self::PositiveOrZero),
+            Self::Proportion => Some(Self::ProportionOrZero),
+            Self::Count => Some(Self::Count),
+            _ => None,
+        }
+    }
+
+    /// Whether this very value can have a probability above zero.
+    pub fn has_mass_at(self, value: f64) -> bool {
+        let is_inflated = matches!(self, Self::PositiveOrZero | Self::ProportionOrZero);
+        self.is_discrete() || (is_inflated && value == 0.0)
+    }
+
+    /// What to do about a value that it refuses, or nothing.
+    pub fn advice(self, value: f64) -> String {
+        let families = match self {
+            Self::Positive if value == 0.0 => r#""zero_inflated_gamma" or "zero_inflated_weibull""#,
+            Self::Proportion if value == 0.0 => r#""zero_inflated_beta""#,
+            _ => return String::new(),
+        };
+        format!(". For zeros, use the family {families}, or ZeroInflatedEmissions")
     }
 
     pub fn is_discrete(self) -> bool {
@@ -51,6 +88,9 @@ impl Support {
         match self {
             Self::Real => "a finite number".into(),
             Self::Positive => "a finite number above 0".into(),
+            Self::PositiveOrZero => "a finite number from 0 up".into(),
+            Self::Proportion => "a number above 0 and below 1".into(),
+            Self::ProportionOrZero => "a number from 0 up and below 1".into(),
             Self::Count => "a whole number from 0 up".into(),
             Self::Category(count) => format!("a whole number from 0 to {}", count - 1),
             Self::LogDensity => "a log density below infinity".into(),

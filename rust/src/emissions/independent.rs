@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::Array2;
+use ndarray::{Array2, ArrayView2};
 
-use super::{Density, Emissions, Estimation, Kind, Prediction};
+use super::{ComponentHealth, Density, Emissions, Estimation, Kind, Prediction};
 use crate::data::{Design, Frame, Inputs, OutputScales, Support};
 use crate::error::Result;
 use crate::parameters::Definition;
@@ -117,6 +117,10 @@ impl Estimation for Independent {
             .filter_map(|part| part.floor_margin(state, scales, skip_constant_columns))
             .reduce(f64::min)
     }
+
+    fn component_health(&self, state: usize, scales: &OutputScales) -> Vec<ComponentHealth> {
+        self.parts.iter().flat_map(|part| part.component_health(state, scales)).collect()
+    }
 }
 
 impl Prediction for Independent {
@@ -140,6 +144,10 @@ impl Prediction for Independent {
 
     fn write_lag_weights(&self, state: usize, out: &mut Array2<f64>) {
         self.parts.iter().for_each(|part| part.write_lag_weights(state, out));
+    }
+
+    fn add_lag_noise(&self, state: usize, lags: ArrayView2<f64>, out: &mut Array2<f64>) {
+        self.parts.iter().for_each(|part| part.add_lag_noise(state, lags, out));
     }
 
     fn is_angle(&self, column: usize) -> bool {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::Array2;
+use ndarray::{Array2, ArrayView2};
 
 use crate::data::{Design, Frame, Inputs, OutputScales, Support};
 use crate::error::Result;
@@ -69,6 +69,18 @@ pub trait Estimation {
     ) -> Option<f64> {
         None
     }
+
+    /// For each of a state's mixture components that has a variance of its own to shrink.
+    fn component_health(&self, _state: usize, _scales: &OutputScales) -> Vec<ComponentHealth> {
+        Vec::new()
+    }
+}
+
+pub struct ComponentHealth {
+    /// Its weight in the mixture.
+    pub share: f64,
+    /// As from `Estimation::floor_margin`.
+    pub margin: f64,
 }
 
 /// The distribution of one row in one state.
@@ -83,9 +95,23 @@ pub trait Prediction {
     fn tails(&self, state: usize, inputs: &Inputs, column: usize, value: f64) -> [f64; 2];
 
     /// The derivatives of its means by `inputs.lags`, with a row for each column of `obs`.
+    /// Its own rows of `out` hold zeros.
     fn write_lag_weights(&self, _state: usize, _out: &mut Array2<f64>) {}
+
+    /// Adds what lags of this covariance bring to that of the outputs where the weights are random.
+    fn add_lag_noise(&self, _state: usize, _lags: ArrayView2<f64>, _out: &mut Array2<f64>) {}
 
     fn is_angle(&self, _column: usize) -> bool {
         false
     }
+}
+
+/// The mean direction and the variance of a mixture of angles, from each one's weight and those two.
+pub fn circular_moments(angles: impl Iterator<Item = [f64; 3]>) -> [f64; 2] {
+    let (mut sine, mut cosine) = (0.0, 0.0);
+    for [weight, direction, variance] in angles {
+        let length = weight * (-0.5 * variance).exp();
+        (sine, cosine) = (sine + length * direction.sin(), cosine + length * direction.cos());
+    }
+    [f64::atan2(sine, cosine), -2.0 * f64::hypot(sine, cosine).min(1.0).ln()]
 }

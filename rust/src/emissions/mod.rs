@@ -5,14 +5,18 @@ mod gaussian;
 mod glm;
 mod independent;
 mod interface;
+mod mixture;
 mod precomputed;
 mod rising;
 mod tails;
 mod von_mises;
+mod zero_inflated;
 
 use std::sync::Arc;
 
-pub use interface::{Density, Emissions, Estimation, Prediction};
+pub use interface::{
+    ComponentHealth, Density, Emissions, Estimation, Prediction, circular_moments,
+};
 pub use precomputed::PRECOMPUTED;
 
 use crate::error::Result;
@@ -26,9 +30,13 @@ pub const KINDS: &[Kind] = &[
     glm::poisson::POISSON,
     glm::negative_binomial::NEGATIVE_BINOMIAL,
     glm::gamma::GAMMA,
+    glm::weibull::WEIBULL,
+    glm::beta::BETA,
     glm::bernoulli::BERNOULLI,
     categorical::CATEGORICAL,
     von_mises::VON_MISES,
+    zero_inflated::ZERO_INFLATED,
+    mixture::MIXTURE,
     independent::INDEPENDENT,
     precomputed::PRECOMPUTED,
 ];

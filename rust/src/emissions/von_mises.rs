@@ -160,7 +160,7 @@ impl VonMises {
                 add(&terms, scale * row[num_terms] / resultant);
             }
         });
-        self.coefficients.damp(&mut change, 1, &sums.ranges);
+        self.coefficients.damp(&mut change, 1, &sums.ranges, |_| 1.0);
         change
     }
 }

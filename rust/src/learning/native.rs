@@ -7,6 +7,10 @@ use crate::data::{Block, Data, OutputScales, Source, Table};
 use crate::error::Result;
 use crate::inference::Chain;
 use crate::model::{Model, Statistics};
+use crate::random;
+
+/// The M-steps that a start takes on its labels, where one does not reach their maximum.
+const STARTING_STEPS: usize = 4;
 
 /// Whatever can run an E-step.
 pub trait Engine: Sync {
@@ -76,11 +80,19 @@ impl Searchable for Native<'_, Data<'_>> {
         let table = Table::new([Block::F32(log_densities.into())]);
         let data = self.engine.clone().with(Source::Densities, table);
         let template = self.template;
-        let mut model = template.clone();
-        for _ in 0..if template.definition.takes_newton_steps() { 4 } else { 1 } {
-            let mut statistics = model.expect(&data)?;
-            statistics.soften();
-            model = self.maximize(&model, &statistics)?;
+        let improve = |mut model: Model, steps: usize| -> Result<Model> {
+            for _ in 0..steps {
+                let mut statistics = model.expect(&data)?;
+                statistics.soften();
+                model = self.maximize(&model, &statistics)?;
+            }
+            Ok(model)
+        };
+        let steps = if template.definition.takes_newton_steps() { STARTING_STEPS } else { 1 };
+        let mut model = improve(template.clone(), steps)?;
+        let mut definition = model.definition.clone();
+        if definition.separate_components(&mut random::stream(definition.fingerprint(), 0)) {
+            model = improve(model.with_definition(definition)?, STARTING_STEPS)?;
         }
         Ok(model)
     }

@@ -101,9 +101,10 @@ impl Model {
             (self.num_outputs(), self.chain.model_state(branch.state), &branch.spread);
         let inputs = Inputs { lags: window.mean.as_slice().expect("contiguous"), ..inputs };
         let mean = (0..width).map(|column| self.emissions.mean(state, &inputs, column));
-        let noise = Array2::from_shape_fn([width; 2], |(i, j)| {
+        let mut noise = Array2::from_shape_fn([width; 2], |(i, j)| {
             self.emissions.covariance(state, &inputs, [i, j])
         });
+        self.emissions.add_lag_noise(state, window.covariance.view(), &mut noise);
         let mut weights = Array2::zeros((width, window.mean.len()));
         self.emissions.write_lag_weights(state, &mut weights);
         let cross = weighed(&weights, window.covariance.view());

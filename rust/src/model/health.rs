@@ -50,9 +50,18 @@ impl Model {
             let (rows, own) = (occupancy[state], margins[state]);
             let on_ties = own < AT_FLOOR && rows < FLAT_STRETCH * visits[state];
             // With no variance of its own a state has a bounded likelihood, however few its rows.
-            let on_few = own.is_finite() && rows < for_one_output + 1.0
-                || own < AT_FLOOR && rows < FEW * for_all_outputs
-                || own.ln() < log_typical - NARROW.ln() && rows < FEW * for_one_output;
+            let is_on_few = |rows: f64, own: f64| {
+                own.is_finite() && rows < for_one_output + 1.0
+                    || own < AT_FLOOR && rows < FEW * for_all_outputs
+                    || own.ln() < log_typical - NARROW.ln() && rows < FEW * for_one_output
+            };
+            // One component at the floor beside a wider one has caught ties.
+            let components = self.emissions.component_health(state, &independent);
+            let is_wide = components.iter().any(|own| own.margin >= AT_FLOOR);
+            let on_few = is_on_few(rows, own)
+                || components.iter().filter(|own| rows * own.share >= 0.5).any(|own| {
+                    is_on_few(rows * own.share, own.margin) || is_wide && own.margin < AT_FLOOR
+                });
             let at_floor = own < AT_FLOOR
                 || (has_constants && self.floor_margin(state, scales, false) < AT_FLOOR);
             StateHealth { occupancy: rows, at_floor, collapsed: rows >= 0.5 && (on_ties || on_few) }

@@ -6,7 +6,7 @@ use statrs::function::erf::erfc_inv;
 
 use super::Model;
 use crate::data::{Data, Frame, Inputs, Sink, Source};
-use crate::emissions::Emissions;
+use crate::emissions::{Emissions, circular_moments};
 use crate::error::Result;
 use crate::inference::{Chain, for_each_frame};
 use crate::parallel;
@@ -33,12 +33,12 @@ impl Mixture<'_> {
 
     /// An angle's mean direction and variance, as `Prediction` defines them.
     pub fn angle_moments(&self, column: usize) -> [f64; 2] {
-        let [sine, cosine] = self.sum(|state| {
-            let length = (-0.5 * self.emissions.covariance(state, &self.inputs, [column; 2])).exp();
-            let (sine, cosine) = self.emissions.mean(state, &self.inputs, column).sin_cos();
-            [length * sine, length * cosine]
-        });
-        [sine.atan2(cosine), -2.0 * sine.hypot(cosine).min(1.0).ln()]
+        let Self { emissions, weights, inputs } = self;
+        let present = weights.iter().enumerate().filter(|(_, weight)| **weight > 0.0);
+        circular_moments(present.map(|(state, &weight)| {
+            let variance = emissions.covariance(state, inputs, [column; 2]);
+            [weight, emissions.mean(state, inputs, column), variance]
+        }))
     }
 
     /// NaN if a regressor is missing.
@@ -120,7 +120,7 @@ impl Model {
                 let is_known = !(mean.is_nan() || value.is_nan());
                 let [mut below, mut above] =
                     if is_known { mixture.tails(column, value) } else { [f64::NAN; 2] };
-                if self.emissions.support(column).is_discrete() {
+                if self.emissions.support(column).has_mass_at(value) {
                     let (mass, share) = (
                         (1.0 - below - above).max(0.0),
                         numbers.uniform(row * outputs.len() + column),

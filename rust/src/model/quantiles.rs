@@ -53,13 +53,14 @@ impl Mixture<'_> {
             _ if self.emissions.is_angle(column) => [-PI, PI],
             Support::Category(count) => [0.0, count as f64 - 1.0],
             Support::Real => [f64::MIN, f64::MAX],
+            Support::Proportion | Support::ProportionOrZero => [0.0, 1.0],
             _ => [0.0, f64::MAX],
         });
         while !search.is_done() {
             let value = if support.is_discrete() { search.trial().floor() } else { search.trial() };
             let [below, above] = self.tails(column, value);
             // Whichever tail holds more digits decides. A discrete value's own mass is in neither.
-            search.narrow(if level > 0.5 || support.is_discrete() {
+            search.narrow(if level > 0.5 || support.has_mass_at(value) {
                 above <= 1.0 - level
             } else {
                 below >= level

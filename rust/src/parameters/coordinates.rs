@@ -62,6 +62,9 @@ fn free_groups(part: &Definition, own: &Parameter) -> Vec<Vec<usize>> {
     }
     let biases = &part.parameters[0].values;
     let matters = |&entry: &usize| {
+        if own.domain() == Domain::Probability {
+            return own.leaders[entry].is_some();
+        }
         !own.is_coefficient() || biases[entry / (own.values.len() / biases.len())].is_finite()
     };
     groups.retain(|group| group.iter().any(matters) && !group.iter().any(|&at| own.fixed[at]));
@@ -84,6 +87,7 @@ fn range(part: &Definition, own: &Parameter, entry: usize, scales: &OutputScales
     let floor = || scales.floor(part.design.outputs.start + entry % size);
     let [lowest, highest] = match own.domain() {
         Domain::Positive(bounds) => bounds.map(|bound| bound / own.values[entry]),
+        Domain::Probability => [0.0, own.values[entry].recip()],
         Domain::Covariance if !own.is_full_covariance() => [floor() / own.values[entry], f64::MAX],
         Domain::Covariance if entry / size % size == entry % size => {
             [floor() / own.factors[entry].powi(2), f64::MAX]

@@ -21,19 +21,32 @@ pub enum Axis {
     Control,
     /// The lagged outputs, oldest first.
     Lag,
+    /// The parts of a mixture.
+    Component,
+    /// The lengths of a visit, from 1.
+    Duration,
 }
 
 impl Axis {
-    pub const ALL: [Self; 6] =
-        [Self::State, Self::Destination, Self::Output, Self::Class, Self::Control, Self::Lag];
+    pub const ALL: [Self; 8] = [
+        Self::State,
+        Self::Destination,
+        Self::Output,
+        Self::Class,
+        Self::Control,
+        Self::Lag,
+        Self::Component,
+        Self::Duration,
+    ];
 
     pub fn name(self) -> &'static str {
-        ["state", "destination", "output", "class", "control", "lag"][self as usize]
+        ["state", "destination", "output", "class", "control", "lag", "component", "duration"]
+            [self as usize]
     }
 
     /// How a shape shows a size that is still open. Axes with one letter have one size.
     pub(super) fn letter(self) -> &'static str {
-        ["K", "K", "D", "C", "M", "D*L"][self as usize]
+        ["K", "K", "D", "C", "M", "D*L", "N", "longest"][self as usize]
     }
 
     pub fn is_over_states(self) -> bool {
@@ -55,11 +68,13 @@ pub enum Link {
     Softmax,
     /// A direction in radians.
     Angle,
+    /// The log odds of a mean between 0 and 1.
+    Proportion,
 }
 
 impl Link {
     pub fn name(self) -> &'static str {
-        ["identity", "log", "rate", "logit", "softmax", "angle"][self as usize]
+        ["identity", "log", "rate", "logit", "softmax", "angle", "proportion"][self as usize]
     }
 
     /// Whether a bias alone is a probability or a rate.
@@ -79,6 +94,8 @@ pub enum Domain {
     Covariance,
     /// Probabilities that sum to 1 along the last axis. Only those above zero are stored.
     Simplex,
+    /// Probabilities that each stand alone.
+    Probability,
 }
 
 impl Domain {
@@ -89,6 +106,7 @@ impl Domain {
             Self::Positive(_) => "positive",
             Self::Covariance => "covariance",
             Self::Simplex => "simplex",
+            Self::Probability => "probability",
         }
     }
 }

@@ -60,17 +60,24 @@ impl Definition {
                 raise_row(&mut values[row.clone()], |at| !layout.fixed[row.start + at], least);
             }
         }
-        let [lowest, highest] = match self.plain_discrete_link() {
+        for own in self.parameters.iter_mut().filter(|own| own.domain() == Domain::Probability) {
+            own.clamp_free([least, 1.0 - least]);
+        }
+        let bounds = match self.plain_discrete_link() {
             None => return,
             Some(Link::Softmax) => return raise_softmax(&mut self.parameters[0], least),
             Some(Link::Rate) => [least.ln(), f64::INFINITY],
             Some(_) => [-1.0, 1.0].map(|sign| sign * ((1.0 - least) / least).ln()),
         };
-        let Parameter { layout, values, .. } = &mut self.parameters[0];
-        for (bias, _) in
-            values.iter_mut().zip(&layout.ties.slots).filter(|(_, s)| **s != Slot::Fixed)
-        {
-            *bias = bias.clamp(lowest, highest);
+        self.parameters[0].clamp_free(bounds);
+    }
+}
+
+impl Parameter {
+    fn clamp_free(&mut self, [lowest, highest]: [f64; 2]) {
+        let entries = self.values.iter_mut().zip(&self.layout.ties.slots);
+        for (value, _) in entries.filter(|(_, slot)| **slot != Slot::Fixed) {
+            *value = value.clamp(lowest, highest);
         }
     }
 }

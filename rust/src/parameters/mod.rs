@@ -2,16 +2,19 @@
 //! counting, bounding and extrapolating them are written here for all kinds.
 
 mod coordinates;
+mod components;
 mod covariance;
 mod declaration;
 mod definition;
 mod extrapolation;
 mod floor;
+mod outputs;
 mod parameter;
 mod placement;
 mod positive;
 mod prior;
 mod prior_gradient;
+mod probability;
 mod reading;
 mod simplex;
 mod ties;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ndarray::ArrayD;
 
-use super::{Axis, Declaration, Domain, Link, Ties, covariance};
+use super::{Axis, Declaration, Domain, Link, Ties, covariance, probability};
 use crate::error::Result;
 use crate::inference::Pattern;
 use crate::memory;
@@ -167,6 +167,10 @@ impl Parameter {
                     *value = value.clamp(lowest.min(old), highest.max(old));
                 }
             }
+            Domain::Probability => {
+                let moved = values.iter_mut().zip(&self.values).filter(|(new, old)| **new != **old);
+                moved.for_each(|(value, _)| *value = probability::inside(*value));
+            }
             Domain::Covariance if self.is_full_covariance() => {
                 self.factors = covariance::refactor(self, &values)?;
             }
@@ -188,21 +192,26 @@ impl Parameter {
 
     /// With new state `i` as old state `order[i]`. The ties are left for the caller to renew.
     pub(super) fn permuted(&self, order: &[usize]) -> Self {
+        let (sources, pattern) = self.sources(order);
+        self.picked(&sources, pattern)
+    }
+
+    /// With only these entries, in this order. The ties are left for the caller to renew.
+    pub(super) fn picked(&self, sources: &[usize], pattern: Option<Arc<Pattern>>) -> Self {
         fn pick<T: Copy>(entries: &[T], sources: &[usize]) -> Vec<T> {
             sources.iter().filter_map(|&source| entries.get(source).copied()).collect()
         }
-        let (sources, pattern) = self.sources(order);
         let layout = Layout {
             pattern,
-            fixed: pick(&self.fixed, &sources),
-            shared: pick(&self.shared, &sources),
-            concentrations: pick(&self.concentrations, &sources),
+            fixed: pick(&self.fixed, sources),
+            shared: pick(&self.shared, sources),
+            concentrations: pick(&self.concentrations, sources),
             ..Layout::clone(self)
         };
         Self {
             layout: Arc::new(layout),
-            values: pick(&self.values, &sources),
-            factors: pick(&self.factors, &sources),
+            values: pick(&self.values, sources),
+            factors: pick(&self.factors, sources),
         }
     }
 

@@ -157,6 +157,9 @@ impl Given {
             Domain::Covariance => {
                 self.require(name, "positive definite", |x| x > 0.0 && x.is_finite())
             }
+            Domain::Probability => {
+                self.require(name, "a probability", |x| (0.0..=1.0).contains(&x))
+            }
             Domain::Positive(_) => self.require(name, "positive", |x| x > 0.0 && x.is_finite()),
             Domain::Bias(_) | Domain::Weight => self.require(name, "finite", f64::is_finite),
         }

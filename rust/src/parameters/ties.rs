@@ -124,7 +124,9 @@ pub(super) fn tie(parameters: &mut [Parameter], has_ridge: bool) {
         let equals = first_equals(parameter);
         let (mut is_fixed, mut matters) = (vec![false; equals.len()], vec![false; equals.len()]);
         for (entry, &first) in equals.iter().enumerate() {
-            is_fixed[first] |= parameter.fixed[entry];
+            let is_structural = parameter.domain() == Domain::Probability
+                && [0.0, 1.0].contains(&parameter.values[entry]);
+            is_fixed[first] |= parameter.fixed[entry] || is_structural;
             // An infinite bias is a certainty that no coefficient can move.
             matters[first] |= !is_coefficient || possible[entry / (equals.len() / possible.len())];
         }

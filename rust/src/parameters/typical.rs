@@ -15,6 +15,7 @@ fn centre_and_spread(column: ArrayView1<f64>, link: Link) -> Option<[f64; 2]> {
     let centre = match link {
         Link::Identity => *values.select_nth_unstable_by(middle, f64::total_cmp).1,
         Link::Log => mean.ln(),
+        Link::Proportion => (mean / (1.0 - mean)).ln(),
         Link::Rate => (mean + LEAST_RATE).ln(),
         Link::Logit | Link::Softmax | Link::Angle => return None,
     };

@@ -150,7 +150,14 @@ impl Coefficients {
     ///
     /// These families' curvature grows at most by `exp(s)` when the predictor moves by `s`, so the
     /// share `ln(1 + s) / s` is safe. In a softmax, `s` is the spread over a block's rows.
-    pub fn damp(&self, change: &mut [f64], block_rows: usize, ranges: &[[f64; 2]]) {
+    /// A block's `steepness` multiplies its `s`.
+    pub fn damp(
+        &self,
+        change: &mut [f64],
+        block_rows: usize,
+        ranges: &[[f64; 2]],
+        steepness: impl Fn(usize) -> f64,
+    ) {
         let reach_of = |block: &[f64]| {
             let (mut lowest, mut highest) = (0.0_f64, 0.0_f64);
             for row in block.chunks(self.num_terms()) {
@@ -167,9 +174,11 @@ impl Coefficients {
             }
         };
         let len = block_rows * self.num_terms();
-        let furthest = change.chunks(len).map(reach_of).fold(0.0, f64::max);
-        for block in change.chunks_mut(len) {
-            let reach = if self.ties.num_shared > 0 { furthest } else { reach_of(block) };
+        let reaches: Vec<f64> =
+            change.chunks(len).enumerate().map(|(at, own)| steepness(at) * reach_of(own)).collect();
+        let furthest = reaches.iter().copied().fold(0.0, f64::max);
+        for (block, own) in change.chunks_mut(len).zip(reaches) {
+            let reach = if self.ties.num_shared > 0 { furthest } else { own };
             if reach > 0.0 {
                 block.iter_mut().for_each(|entry| *entry *= reach.ln_1p() / reach);
             }

@@ -81,10 +81,16 @@ pub trait Concave: Sized {
     /// The same for a prior that has seen each outcome once.
     fn prior_derivatives(&self, eta: &[f64]) -> Vec<[f64; 2]>;
 
+    /// How fast the log of a block's curvature can grow with its predictor.
+    fn steepness(&self, _block: usize) -> f64 {
+        1.0
+    }
+
     /// A change of the coefficients that raises the objective.
     fn best_change(&self, sums: &Sums) -> Vec<f64> {
         let mut change = Objective::new(self, sums).maximize();
-        self.coefficients().damp(&mut change, self.block_rows(), &sums.ranges);
+        self.coefficients()
+            .damp(&mut change, self.block_rows(), &sums.ranges, |at| self.steepness(at));
         change
     }
 

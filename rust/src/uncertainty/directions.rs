@@ -79,6 +79,9 @@ fn regressor_centres(part: &Definition, data: &Data) -> Vec<[f64; 2]> {
 
 /// How far each entry of positive values, or of covariance matrices, can move and stay valid.
 fn room(parameter: &Parameter) -> Vec<f64> {
+    if parameter.domain() == Domain::Probability {
+        return parameter.values.iter().map(|p| p.min(1.0 - p)).collect();
+    }
     if !parameter.is_full_covariance() {
         return parameter.values.clone();
     }
@@ -134,8 +137,8 @@ impl Directions {
             {
                 match own.domain() {
                     Domain::Simplex => new.add_probabilities(own, index, &counts.values),
-                    Domain::Positive(_) | Domain::Covariance => {
-                        new.add_positive(own, index, at_floor)
+                    Domain::Positive(_) | Domain::Covariance | Domain::Probability => {
+                        new.add_positive(own, index, at_floor, data.num_rows())
                     }
                     Domain::Bias(_) | Domain::Weight => {}
                 }
@@ -171,7 +174,13 @@ impl Directions {
         }
     }
 
-    fn add_positive(&mut self, own: &Parameter, parameter: usize, at_floor: &[bool]) {
+    fn add_positive(
+        &mut self,
+        own: &Parameter,
+        parameter: usize,
+        at_floor: &[bool],
+        num_rows: usize,
+    ) {
         let (room, per_state) = (room(own), own.values.len() / own.shape[0]);
         for (leader, group) in groups(own).iter().enumerate().filter(|(_, group)| !group.is_empty())
         {
@@ -180,6 +189,7 @@ impl Directions {
                 Domain::Positive([lowest, highest]) => {
                     value * (1.0 - SAFE_SHARE) <= lowest || value * (1.0 + SAFE_SHARE) >= highest
                 }
+                Domain::Probability => room[leader] * (num_rows as f64) < FEW_COUNTS,
                 _ => at_floor[leader / per_state],
             };
             if is_bounded {

@@ -2,11 +2,13 @@
 //! derivatives; `part` does the rest.
 
 pub mod bernoulli;
+pub mod beta;
 pub mod gamma;
 pub mod negative_binomial;
 mod part;
 pub mod poisson;
 mod products;
+pub mod weibull;
 
 use super::Kind;
 use crate::data::Support;
@@ -44,13 +46,28 @@ trait Family: Send + Sync + 'static {
     /// The rest of it.
     fn log_kernel<S: Simd>(y: Vector<S>, eta: Vector<S>, shape: f64) -> Vector<S>;
 
-    /// By `eta`. The third derivative may not be larger than the second.
+    /// By `eta`. The third derivative may not be larger than `steepness` times the second.
     fn derivatives<S: Simd>(y: Vector<S>, eta: Vector<S>, shape: f64) -> Derivatives<S>;
+
+    fn steepness(_shape: f64) -> f64 {
+        1.0
+    }
 
     /// By the log of the shape.
     #[inline(always)]
     fn shape_derivatives<S: Simd>(y: Vector<S>, _eta: Vector<S>, _shape: f64) -> Derivatives<S> {
         (splat(y.simd, 0.0), splat(y.simd, 0.0))
+    }
+
+    /// The function of the output whose average `best_eta` takes.
+    #[inline(always)]
+    fn averaged<S: Simd>(y: Vector<S>, _eta: Vector<S>, _shape: f64) -> Vector<S> {
+        y
+    }
+
+    /// The best predictor for all rows alike, if it has a closed form. `eta` is the present one.
+    fn best_eta(average: f64, _eta: f64, _shape: f64) -> Option<f64> {
+        Some(Self::link(average))
     }
 
     /// A finite `eta` that gives this mean, or all but.
@@ -60,6 +77,11 @@ trait Family: Send + Sync + 'static {
 
     fn mean(eta: f64) -> f64 {
         eta.exp()
+    }
+
+    /// The output's mean, for a family whose `mean` is only a scale.
+    fn expectation(mean: f64, _shape: f64) -> f64 {
+        mean
     }
 
     fn variance(mean: f64, shape: f64) -> f64;

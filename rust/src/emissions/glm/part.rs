@@ -20,7 +20,7 @@ use crate::regression::*;
 use crate::simd::*;
 
 /// A cell is one output in one state. Each has its weight in `Sums::counts`, and its weighted sum
-/// of outputs in `Sums::totals`.
+/// of `Family::averaged` in `Sums::totals`.
 struct Glm<F> {
     coefficients: Coefficients,
     shapes: Option<Parameter>,
@@ -114,8 +114,8 @@ impl<F: Family> Glm<F> {
                     slopes[t].store(only(counts, weight * slope));
                     curvatures[t].store(only(counts, weight * curvature));
                     let (slope, curvature) = F::shape_derivatives(y, eta, shape);
-                    for (total, term) in totals.iter_mut().zip([slope, curvature, splat(s, 1.0), y])
-                    {
+                    let terms = [slope, curvature, splat(s, 1.0), F::averaged(y, eta, shape)];
+                    for (total, term) in totals.iter_mut().zip(terms) {
                         *total += only(counts, weight * term);
                     }
                 }
@@ -148,16 +148,14 @@ impl<F: Family> Glm<F> {
         let of_cell = |cell: usize| {
             let moves =
                 coefficients.ties.slots[cell] == Slot::Own && sums.counts[cell] >= NO_WEIGHT;
-            if moves {
-                F::link(sums.totals[cell] / sums.counts[cell]) - coefficients.flat()[cell]
-            } else {
-                0.0
-            }
+            let (eta, average) = (coefficients.flat()[cell], sums.totals[cell] / sums.counts[cell]);
+            let best = F::best_eta(average, eta, self.shape(0, cell))?;
+            Some(if moves { best - eta } else { 0.0 })
         };
         let suffices = coefficients.num_terms() == 1
             && coefficients.ties.num_shared == 0
             && coefficients.pseudo_count == 0.0;
-        suffices.then(|| (0..self.num_cells()).map(of_cell).collect())
+        suffices.then(|| (0..self.num_cells()).map(of_cell).collect())?
     }
 }
 
@@ -177,6 +175,10 @@ impl<F: Family> Concave for Glm<F> {
     fn derivatives(&self, cell: usize, eta: &[f64], targets: &[f64]) -> Vec<[f64; 2]> {
         let (y, weight) = (targets[0], targets[1]);
         vec![derivatives_at::<F>(y, eta[0], self.shape(0, cell)).map(|x| weight * x)]
+    }
+
+    fn steepness(&self, cell: usize) -> f64 {
+        F::steepness(self.shape(0, cell))
     }
 
     fn prior_derivatives(&self, eta: &[f64]) -> Vec<[f64; 2]> {
@@ -313,7 +315,8 @@ impl<F: Family> Prediction for Glm<F> {
     }
 
     fn mean(&self, state: usize, inputs: &Inputs, column: usize) -> f64 {
-        self.at(state, inputs, column).0
+        let (mean, shape) = self.at(state, inputs, column);
+        F::expectation(mean, shape)
     }
 
     fn covariance(&self, state: usize, inputs: &Inputs, [column, other]: [usize; 2]) -> f64 {
