@@ -19,6 +19,10 @@ FIELDS = (
 FIELDS_OF_KIND = {
     "AutoregressiveEmissions": ("weights", "biases", "covariances"),
     "MixtureEmissions": ("components", "weights"),
+    "SemiMarkovTransitions": ("jumps", "durations"),
+    "PoissonDurations": ("means",),
+    "NegativeBinomialDurations": ("means", "dispersions"),
+    "TabulatedDurations": ("probs",),
     "LinearGaussian": ("weights", "bias", "covariance"),
 }
 
@@ -29,6 +33,14 @@ class Chain(NamedTuple):
     log_init: np.ndarray  # (K,)
     log_trans: np.ndarray  # (T, K, K); row t is the transition into step t
     log_obs: np.ndarray  # (T, K)
+
+
+class ExpandedChain(Chain):
+    """One with more states than its model, and at most one path for each of the model's."""
+
+    def labelled(self, states):
+        self.states = np.asarray(states)
+        return self
 
 
 class Answer(NamedTuple):
@@ -218,6 +230,76 @@ def _cell_log_densities(part, y, eta):
     return terms
 
 
+def duration_probs(durations, longest):
+    """`(K, longest)`, from a duration of 1."""
+    if hasattr(durations, "probs"):
+        return np.pad(normalized(durations.probs), [(0, 0), (0, longest)])[:, :longest]
+    counts, rates = np.arange(longest), durations.means[:, None] - 1
+    if not hasattr(durations, "dispersions"):
+        return stats.poisson.pmf(counts, rates)
+    sizes = 1 / durations.dispersions[:, None]
+    return stats.nbinom.pmf(counts, sizes, sizes / (sizes + rates))
+
+
+def tail_sums(probs):
+    return probs[:, ::-1].cumsum(1)[:, ::-1]
+
+
+def _initial(init, obs, controls):
+    if isinstance(init, SimpleNamespace):
+        return special.softmax(_predictor(init, as_rows(obs), controls, None)[0, :, 0])
+    return normalized(init)
+
+
+def _chain_of_ages(model, obs, controls, history):
+    """For short durations: ages beyond a survival of 1e-16 are dropped."""
+    jumps, probs = normalized(model.trans.jumps), duration_probs(model.trans.durations, 100)
+    probs = probs[:, : (tail_sums(probs).max(0) > 1e-16).sum()]
+    tables, size = [probs], len(jumps)
+    if isinstance(model.init, str):
+        tables.append(tail_sums(probs))
+        init = normalized(stationary(jumps) * tables[1].sum(1))
+    else:
+        init = _initial(model.init, obs, controls)
+    reaching = [tail_sums(table) for table in tables]
+    states = [
+        (n, *at) for n, table in enumerate(reaching) for at in np.argwhere(table > 0).tolist()
+    ]
+    place, start = {state: at for at, state in enumerate(states)}, np.zeros(len(states))
+    trans = np.zeros((len(states), len(states)))
+    start[[place[len(tables) - 1, k, 0] for k in range(size)]] = init
+    for at, (n, k, age) in enumerate(states):
+        hazard = tables[n][k, age] / reaching[n][k, age]
+        trans[at, [place[0, j, 0] for j in range(size)]] = hazard * jumps[k]
+        if (n, k, age + 1) in place:
+            trans[at, place[n, k, age + 1]] = reaching[n][k, age + 1] / reaching[n][k, age]
+    labels = [k for _, k, _ in states]
+    log_obs = log_densities(model.emissions, obs, controls, history)[:, labels]
+    log_trans = np.broadcast_to(log(trans), (len(obs), *trans.shape))
+    return ExpandedChain(log(start), log_trans, log_obs).labelled(labels)
+
+
+def _chain_of_runs(chain, part, obs, controls, history):
+    """Hamilton's chain. The rows before the first have its state and its controls."""
+    obs, size = as_rows(obs), len(chain.log_init)
+    weights = part.lag_weights.reshape(size, obs.shape[1], -1, obs.shape[1])
+    num_lags = weights.shape[2]
+    runs = all_paths(num_lags + 1, size)
+    plain = SimpleNamespace(**{k: v for k, v in vars(part).items() if k != "lag_weights"})
+    rows = np.maximum(np.arange(len(obs))[:, None] + np.arange(-num_lags, 1), 0)
+    levels = _predictor(plain, obs, controls, None)[rows[:, None], runs]
+    windows = np.c_[lag_windows(obs, num_lags, history), obs].reshape(len(obs), 1, num_lags + 1, -1)
+    gaps, latest = windows - levels, runs[:, -1]
+    residuals = gaps[:, :, -1] - np.einsum("rdle,trle->trd", weights[latest], gaps[:, :, :-1])
+    noise = SimpleNamespace(covariances=part.covariances[latest])
+    follows = (runs[:, None, 1:] == runs[None, :, :-1]).all(2)
+    return ExpandedChain(
+        np.where((latest == runs.T).all(0), chain.log_init[latest], -np.inf),
+        np.where(follows, chain.log_trans[:, latest][:, :, latest], -np.inf),
+        _elliptical_log_densities(noise, residuals),
+    ).labelled(latest)
+
+
 def chain_of(model, obs, controls=None, history=None):
     """Evaluate a model, or a description of one, on one sequence."""
     model = describe(model)
@@ -225,6 +307,8 @@ def chain_of(model, obs, controls=None, history=None):
         init, log_trans = model.initialization(), log(model.transition_matrix(controls))
         log_obs = np.column_stack([law.logpdf(obs) for law in model.obs_distributions(controls)])
         log_obs[np.isnan(obs)] = 0
+    elif hasattr(model.trans, "durations"):
+        return _chain_of_ages(model, obs, controls, history)
     else:
         init, log_obs = model.init, log_densities(model.emissions, obs, controls, history)
         if isinstance(model.trans, np.ndarray):
@@ -235,14 +319,18 @@ def chain_of(model, obs, controls=None, history=None):
     log_trans = np.broadcast_to(log_trans, (*log_obs.shape, log_obs.shape[1]))
     if isinstance(init, str):
         init = stationary(np.exp(log_trans[0]))
-    elif isinstance(init, SimpleNamespace):
-        init = special.softmax(_predictor(init, as_rows(obs), controls, None)[0, :, 0])
-    return Chain(log(normalized(init)), log_trans, log_obs)
+    chain = Chain(log(_initial(init, obs, controls)), log_trans, log_obs)
+    if getattr(getattr(model, "emissions", None), "kind", None) == "MeanAdjustedEmissions":
+        return _chain_of_runs(chain, model.emissions, obs, controls, history)
+    return chain
 
 
 def path_log_probability(chain, paths):
     """log p(states, obs) for one path, or for each row of an array of paths."""
     paths = np.asarray(paths)
+    if isinstance(chain, ExpandedChain):
+        allowed = np.where(paths[:, None] == chain.states, chain.log_obs, -np.inf)
+        return predictive_log_densities(Chain(*chain[:2], allowed)).sum()
     steps = np.arange(paths.shape[-1])
     moves = chain.log_trans[steps[1:], paths[..., :-1], paths[..., 1:]]
     return chain.log_init[paths[..., 0]] + moves.sum(-1) + chain.log_obs[steps, paths].sum(-1)
@@ -319,11 +407,13 @@ def by_recursion(chain):
         pairwise[t] = filtered[t - 1][:, None] + onward
         best = log_obs[t - 1] + (log_trans[t] + best).max(axis=1)
     np.exp(pairwise[1:], out=pairwise[1:])
+    labels = getattr(chain, "states", None)
+    fold = (lambda probs: probs) if labels is None else np.eye(labels.max() + 1)[labels].__rmatmul__
     return Answer(
         log_likelihood=densities.sum(),
         best_log_probability=(log_init + best).max(),
-        predicted=np.exp(predicted),
-        filtered=np.exp(filtered),
-        smoothed=special.softmax(filtered + backward, axis=1),
-        pairwise=pairwise,
+        predicted=fold(np.exp(predicted)),
+        filtered=fold(np.exp(filtered)),
+        smoothed=fold(special.softmax(filtered + backward, axis=1)),
+        pairwise=fold(fold(pairwise).mT).mT,
     )

@@ -38,7 +38,19 @@ def test_the_local_scheduler_serves_without_a_cluster():
         assert_same_parameters(iterate(model, bag_of(obs)).model, iterate(model, obs).model, 1e-8)
 
 
-@pytest.mark.parametrize("name", ["stationary_start", "lags_and_controls", "logit", "gamma"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "stationary_start",
+        "lags_and_controls",
+        "logit",
+        "gamma",
+        "zero_inflated_gamma",
+        "mixture",
+        "poisson_durations",
+        "mean_adjusted_regression",
+    ],
+)
 def test_em_equals_the_in_memory_fit(client, name):
     model, obs, controls = zoo.several(name, LENGTHS)
     spread, local = iterate(model, bag_of(obs, controls), times=3), iterate(model, obs, controls, 3)

@@ -56,7 +56,7 @@ def test_moments_with_lags_and_controls_are_exact():
     assert_close(forecast.covariance[-1], second - np.outer(first, first))
 
 
-@pytest.mark.parametrize("name", zoo.NUMERIC)
+@pytest.mark.parametrize("name", [name for name in zoo.NUMERIC if name not in zoo.WITH_MEMORY])
 def test_forecast_equals_simulation(name):
     model, whole, controls = zoo.one(name, 43)
     obs, future = whole[:40], rows(controls, slice(40, None))

@@ -42,7 +42,9 @@ def test_a_steep_weibull_regression_climbs_from_far_away():
 
 def test_one_state_of_inflated_counts_has_the_fit_and_errors_of_statsmodels():
     _, obs, controls = zoo.one("zero_inflated_counts", 600)
-    peer = ZeroInflatedPoisson(obs[:, 0], np.c_[np.ones(600), controls]).fit(disp=0, gtol=1e-9)
+    peer = ZeroInflatedPoisson(obs[:, 0], np.c_[np.ones(600), controls]).fit(
+        disp=0, gtol=1e-9, maxiter=500
+    )
     fit = rhmm.fit(obs[:, 0], controls, num_states=1, family="zero_inflated_poisson")
     assert_close(fit.log_likelihood, peer.llf, 1e-8)
     share = special.expit(peer.params[0])

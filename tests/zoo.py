@@ -14,6 +14,8 @@ STICKY = np.array([[0.9, 0.1], [0.1, 0.9]])
 INIT = np.array([0.6, 0.4])
 TRANS = np.array([[0.85, 0.15], [0.25, 0.75]])
 RING = np.array([[0.8, 0.2, 0.0], [0.0, 0.7, 0.3], [0.25, 0.0, 0.75]])
+JUMPS = np.array([[0.0, 0.7, 0.3], [0.4, 0.0, 0.6], [1.0, 0.0, 0.0]])
+DURATIONS = np.array([[0.1, 0.2, 0.4, 0.3], [0.0, 0.5, 0.0, 0.5], [0.6, 0.3, 0.1, 0.0]])
 
 MEANS = np.array([[-1.5, 1.0], [2.0, -1.0]])
 COVARIANCES = np.array([[[1.0, 0.4], [0.4, 0.7]], [[0.5, -0.2], [-0.2, 1.3]]])
@@ -112,6 +114,10 @@ def logit(**options):
     return rhmm.LogitTransitions(np.log(TRANS), **options)
 
 
+def semi_markov(durations, jumps=((0, 1), (1, 0))):
+    return rhmm.SemiMarkovTransitions(jumps, durations)
+
+
 PLAIN = {
     "gaussian_scalar": lambda: levels([-1.5, 1.5], TRANS, INIT),
     "gaussian_full": lambda: hmm(gaussian()),
@@ -146,6 +152,19 @@ PLAIN = {
             [gaussian(), rhmm.GaussianEmissions(3 * MEANS + 1, [[1.0, 0.5], [0.7, 1.4]])],
             [[0.7, 0.3], [0.4, 0.6]],
         )
+    ),
+    "poisson_durations": lambda: hmm(
+        gaussian(), semi_markov(rhmm.PoissonDurations([2.0, 3.0])), "stationary"
+    ),
+    "negative_binomial_durations": lambda: hmm(
+        gaussian(lag_weights=TWO_LAGS),
+        semi_markov(rhmm.NegativeBinomialDurations([3.0, 2.0], [0.2, 0.4])),
+    ),
+    "tabulated_durations": lambda: levels(
+        [-3, 0, 3], semi_markov(rhmm.TabulatedDurations(DURATIONS), JUMPS), "stationary"
+    ),
+    "mean_adjusted": lambda: hmm(
+        rhmm.MeanAdjustedEmissions([-1.5, 1.5], [0.6, 1.2], lag_weights=SLOPES), init="stationary"
     ),
     "independent": lambda: hmm(
         rhmm.IndependentEmissions(
@@ -202,6 +221,10 @@ CONTROLLED = {
     "von_mises_regression": lambda: hmm(
         rhmm.VonMisesEmissions(MEANS, [[4.0, 2.0], [3.0, 8.0]], CONTROL_WEIGHTS / 3)
     ),
+    "mean_adjusted_regression": lambda: hmm(
+        rhmm.MeanAdjustedEmissions(MEANS, COVARIANCES, CONTROL_WEIGHTS, TWO_LAGS),
+        logit(control_weights=SLOPES),
+    ),
     "logit_initial": lambda: hmm(gaussian(), init=rhmm.LogitInitial([0.0, 0.3], SLOPES)),
     "logit": lambda: hmm(gaussian(), logit(control_weights=CONTROL_WEIGHTS)),
     "logit_by_destination": lambda: hmm(gaussian(), logit(control_weights=SLOPES)),
@@ -215,6 +238,8 @@ IN_PYTHON = {
 BUILT_IN = PLAIN | CONTROLLED
 MODELS = BUILT_IN | IN_PYTHON
 NUMERIC = [name for name in MODELS if not name.startswith(("categorical", "von_mises"))]
+# Those whose future depends on more than the latest state and the lags.
+WITH_MEMORY = [name for name in MODELS if "durations" in name or "mean_adjusted" in name]
 
 
 def noise(*shape, seed=0):

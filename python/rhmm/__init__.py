@@ -58,9 +58,16 @@ from ._parts.glm import (
 )
 from ._parts.independent import IndependentEmissions
 from ._parts.logit import LogitInitial, LogitTransitions
+from ._parts.mean_adjusted import MeanAdjustedEmissions
 from ._parts.mixture import MixtureEmissions
 from ._parts.precomputed import PrecomputedEmissions
 from ._parts.prior import MatrixNormalInverseWishart
+from ._parts.semi_markov import (
+    NegativeBinomialDurations,
+    PoissonDurations,
+    SemiMarkovTransitions,
+    TabulatedDurations,
+)
 from ._parts.von_mises import VonMisesEmissions
 from ._parts.zero_inflated import ZeroInflatedEmissions
 from ._storage import load, save
@@ -73,8 +80,8 @@ __all__ = [
     "AutoregressiveHMM",
     "BernoulliEmissions",
     "BestPaths",
-    "BootstrapTest",
     "BetaEmissions",
+    "BootstrapTest",
     "CategoricalEmissions",
     "CollinearityWarning",
     "ControlledEmission",
@@ -94,22 +101,27 @@ __all__ = [
     "LogitInitial",
     "LogitTransitions",
     "MatrixNormalInverseWishart",
+    "MeanAdjustedEmissions",
     "MixtureEmissions",
+    "NegativeBinomialDurations",
     "NegativeBinomialEmissions",
     "OneStepAhead",
     "OnlineFilter",
     "ParameterCovariance",
+    "PoissonDurations",
     "PoissonEmissions",
     "Posterior",
     "PrecomputedEmissions",
     "Sample",
     "Segments",
     "Selection",
+    "SemiMarkovTransitions",
     "SkippedRowsWarning",
     "Statistics",
     "StudentTEmissions",
     "SubjectsResult",
     "Summary",
+    "TabulatedDurations",
     "UnevenTimeWarning",
     "VonMisesEmissions",
     "WeibullEmissions",

@@ -67,6 +67,8 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):  # type: igno
         allowed_transitions: Any = None,
         transition_prior: float | None = None,
         num_components: int = 1,
+        durations: str | None = None,
+        lag_form: str = "intercept",
         order_by: str = "mean",
         restarts: int | str = "auto",
         seed: int | np.random.Generator = 0,
@@ -89,6 +91,8 @@ class HMMEstimator(TransformerMixin, DensityMixin, BaseEstimator):  # type: igno
         self.allowed_transitions = allowed_transitions
         self.transition_prior = transition_prior
         self.num_components = num_components
+        self.durations = durations
+        self.lag_form = lag_form
         self.order_by = order_by
         self.restarts = restarts
         self.seed = seed

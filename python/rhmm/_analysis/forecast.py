@@ -57,12 +57,14 @@ class Forecast:
         core, data, _, _ = model._compile(steps, densities=False, resumed=log_probs is not None)
         if self._log_probs is not None:
             data = data.with_starts(self._log_probs, True)
-        self._num_states, self._exact = core.num_states, core.forecast(data)
+        self._num_states, self._exact = core.num_states, core.by_emitting_state().forecast(data)
 
     def _exact_steps(self, obs: Array | None) -> Sequences:
         future, controls = self._future, controls_of(self._future)
         controls = None if controls is None else controls[: self._num_exact]
-        return equal_sequences(future.schema, self._num_exact, 1, obs, controls, future.history)
+        steps = equal_sequences(future.schema, self._num_exact, 1, obs, controls, future.history)
+        steps.past_controls = future.past_controls
+        return steps
 
     @cached_property
     def _paths(self) -> Sample:
@@ -122,7 +124,8 @@ class Forecast:
     @property
     def state_probs(self) -> Any:
         """`(steps, K)`."""
-        probs = self._exact.state_probs
+        # Runs of states that end in the same one lie K apart.
+        probs = self._exact.state_probs.reshape(self._num_exact, -1, self._num_states).sum(1)
         if self._is_recurrent:
             later = [np.bincount(own, minlength=self._num_states) for own in self._paths.states.T]
             probs = np.concatenate([probs, np.array(later)[1:] / self._num_paths])
@@ -187,6 +190,7 @@ def future_steps(
     needs_controls: bool,
     name: str = "obs",
     past: Any = None,
+    past_controls: Array | None = None,
 ) -> Sequences:
     """One sequence's future. `history` is `(1, L, D)`, and `past` the pandas index of the data."""
     if future_controls is None and needs_controls:
@@ -211,6 +215,14 @@ def future_steps(
             "but a value in them is missing; "
             "end obs at its last complete rows, and forecast that many more steps"
         )
+    if past_controls is not None and future.controls is not None:
+        read = model._parts.emissions._control_positions(future.shape)
+        if np.isnan(past_controls.reshape(num_lags, -1)[:, read]).any():
+            raise ValueError(
+                f"a forecast in the mean-adjusted form needs the controls of the last {num_lags} "
+                f"rows of {name}, but a value in them is missing"
+            )
+        future.past_controls = past_controls.reshape(1, -1)
     future.history = history
     return future
 
@@ -248,13 +260,24 @@ def forecast(
     lags = (
         sequences.lags(model.num_lags, layout.ends - 1, inclusive=True) if model.num_lags else None
     )
+    emissions = model._parts.emissions
+    before = sequences.controls_before(
+        layout.ends, emissions.num_lags * emissions._reads_past_states
+    )
     named, results = model._with_schema(layout.schema), []
     for sequence, own in enumerate(split_future(future_controls, layout, groups, steps)):
         own_lags = None if lags is None else lags[sequence : sequence + 1]
         name = "obs" if layout.is_one_sequence else f"{layout.name_sequence(sequence)} of obs"
         frame, past = layout.own_frame(sequence), layout.own_index(sequence)
         future = future_steps(
-            named, steps, own, own_lags, needs_controls=controls is not None, name=name, past=past
+            named,
+            steps,
+            own,
+            own_lags,
+            needs_controls=controls is not None,
+            name=name,
+            past=past,
+            past_controls=None if before is None else before[sequence],
         )
         given = index_of(future.layout.own_frame(0))
         index = continued(past, steps) if given is None else given

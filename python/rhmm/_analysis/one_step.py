@@ -30,7 +30,8 @@ class OneStepAhead:
 
     def __init__(self, model: AbstractHMM, sequences: Sequences, seed: Seed) -> None:
         compiled, emissions = model._compile(sequences), model._parts.emissions
-        found = compiled.core.filter(compiled.data, predicted=True, log_densities=True)
+        core = compiled.core.by_emitting_state()
+        found = core.filter(compiled.data, predicted=True, log_densities=True)
         compiled.warn_of_gaps(found.has_gaps)
         self._layout, self._outputs = sequences.layout, sequences.schema.obs
         self.log_densities: Any = self._layout.restore(found.log_densities, ["log_density"])

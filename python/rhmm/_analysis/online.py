@@ -31,6 +31,8 @@ class OnlineFilter:
         history: The `(L, D)` rows before the first. Missing by default.
         state_probs: The filtered distribution of the row before the first, such as the last row
             of an earlier `filtered_probs`. By default the first row is a sequence's first step.
+            It cannot say how old a visit is, so under durations one begins at that row, and in the
+            mean-adjusted form all lags share its state. To resume those exactly, pickle the filter.
     """
 
     def __init__(self, model: AbstractHMM, *, history: Any = None, state_probs: Any = None) -> None:
@@ -66,7 +68,7 @@ class OnlineFilter:
         """Go back to how the filter was made."""
         history = [] if self._history is None else self._history.ravel().tolist()
         with self._lock:
-            self._state = _core.Filter(self._log_start, history, 0.0, 0)
+            self._state = _core.Filter(self._log_start, history, 0.0, 0, [])
 
     @property
     def filtered_probs(self) -> Array:
@@ -74,7 +76,9 @@ class OnlineFilter:
         log_probs = self._snapshot().log_probs
         if log_probs is None:
             return np.array(self.model.initialization(), dtype=float)
-        return np.bincount(self._model_states, np.exp(log_probs))
+        # A semi-Markov chain may have grown to several times its usual number of ages.
+        probs = np.exp(log_probs).reshape(len(self._model_states), -1).sum(1)
+        return np.bincount(self._model_states, probs)
 
     @property
     def log_likelihood(self) -> float:
@@ -117,7 +121,9 @@ class OnlineFilter:
         core, data, _, _ = model._compile(sequences, resumed=before.log_probs is not None)
         assert sequences.obs is not None
         data = data.with_table("obs", sequences.obs.for_core()) if history else data
-        state = _core.Filter(before.log_probs, history, before.log_likelihood, before.num_steps)
+        state = _core.Filter(
+            before.log_probs, history, before.log_likelihood, before.num_steps, before.past_controls
+        )
         logs = state.advance(core, data)
         self._state, self._shape, self._model_states = state, sequences.shape, core.model_states
         if model._parts.is_constant and core.num_outputs and not model._schema.is_coded:
@@ -139,6 +145,9 @@ class OnlineFilter:
         if lags is None and model.num_lags:
             lags = np.full((1, model.num_lags, getattr(model, "num_outputs", None) or 1), np.nan)
         needs_controls = self._shape is not None and self._shape.num_controls is not None
-        future = future_steps(model, steps, future_controls, lags, needs_controls=needs_controls)
+        before = np.array(state.past_controls) if state.past_controls else None
+        future = future_steps(
+            model, steps, future_controls, lags, needs_controls=needs_controls, past_controls=before
+        )
         filtered = None if log_probs is None else np.array(log_probs)
         return Forecast(model, future, filtered, seed, num_samples)

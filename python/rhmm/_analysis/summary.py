@@ -123,14 +123,16 @@ def _is_chain_probability(own: Estimate) -> bool:
 
 def _title(own: Estimate, num_states: int) -> str:
     states = _name_states(own.states, num_states)
+    if own.part == "trans.durations":
+        return f"Durations of {states}"
+    if _is_chain_probability(own) and own.term == "jump":
+        return "Jump probabilities"
     if _is_chain_probability(own):
         return "Initial probabilities" if own.part == "init" else "Transition probabilities"
     if own.part == "init":
         return "Log odds of the first state"
-    if own.part.startswith("trans"):
-        return (
-            f"{'Log odds of transitions' if own.part == 'trans' else 'Transitions'} from {states}"
-        )
+    if own.part == "trans":
+        return f"Log odds of transitions from {states}"
     title = states.capitalize() if len(own.states) == 1 else f"Shared by {states}"
     return title if own.equation is None else f"{title}, equation for {own.equation}"
 

@@ -136,7 +136,7 @@ def standard_errors(
     parts = model._parts
     errors = parts.by_path(found.errors())
     if isinstance(errors.get("trans"), np.ndarray):
-        errors["trans"][parts.trans._public() == 0] = np.nan
+        errors["trans"][np.isin(parts.trans._public(), (0, 1))] = np.nan
     return errors
 
 

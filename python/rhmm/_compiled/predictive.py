@@ -23,7 +23,11 @@ class Predictive:
     def __init__(
         self, emissions: Any, compiled: CompiledModel, weights: Array, seed: int | None = None
     ) -> None:
-        """`weights` is `(T, K)`. Residuals need a `seed`."""
+        """`weights` is `(T, K)`, or from `by_emitting_state`. Residuals need a `seed`."""
+        if weights.shape[1] < compiled.core.num_emitting_states:
+            weights = np.pad(
+                weights, [(0, 0), (0, compiled.core.num_emitting_states - weights.shape[1])]
+            )
         self._emissions, self._compiled = emissions, compiled
         self._weights, self._seed = weights, seed
         self._data = compiled.data.with_table("posterior", [weights])

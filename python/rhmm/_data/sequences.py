@@ -32,6 +32,8 @@ class Sequences:
     known: Array | None = None
     # Rows that lack this many lags are not scored, even if the model reads fewer.
     required_lags = 0
+    # For each sequence, the controls of the rows before it, end to end from the latest back.
+    past_controls: Array | None = None
 
     def __init__(
         self, layout: Layout, obs: Table | None, controls: Table | None, history: Array | None
@@ -72,6 +74,8 @@ class Sequences:
             None if self.history is None else self.history.reshape(self.num_sequences, -1),
             self.required_lags,
         )
+        if self.past_controls is not None:
+            data = data.with_past_controls(self.past_controls)
         return (
             data if self.known is None else data.with_table("known_states", [self.known[:, None]])
         )
@@ -128,6 +132,15 @@ class Sequences:
             np.nan if self.history is None else self.history[sequence[which], steps[steps < 0]]
         )
         return lags
+
+    def controls_before(self, ends: Array, num_lags: int) -> Array | None:
+        """The `past_controls` of sequences that would follow the rows before these ends."""
+        if self.controls is None or not num_lags:
+            return None
+        starts = self.layout.starts[np.searchsorted(self.layout.ends, ends)]
+        rows = np.maximum(ends[:, None] - np.arange(1, num_lags + 1), starts[:, None])
+        past = floats(self.controls.take(rows.ravel()), "controls", finite=False)
+        return past.reshape(len(ends), -1)
 
     def select(self, starts: Array, ends: Array, num_lags: int) -> Sequences:
         """A copy of stretches of rows, each as a sequence with the history that it has here."""

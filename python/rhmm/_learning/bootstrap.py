@@ -102,6 +102,9 @@ class _Simulator:
             drawn.history = np.where(np.isnan(drawn.history), means, drawn.history)
         if drawn.controls is not None:
             drawn.controls = drawn.controls.with_blocks([_without_gaps(drawn.controls.joined())])
+            if num_given and model._parts.emissions._reads_past_states:
+                past = source.controls_before(starts + num_given, model.num_lags)
+                drawn.past_controls = _without_gaps(past)
 
     def outputs(self, seed: int) -> Array:
         drawn = draw(self._parts, self._drawn, 1, seed, log_filtered=self._log_filtered).obs[0]

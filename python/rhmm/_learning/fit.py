@@ -63,6 +63,8 @@ def fit(
     allowed_transitions: Any = None,
     transition_prior: float | None = None,
     num_components: int = 1,
+    durations: Literal["poisson", "negative_binomial", "tabulated"] | None = None,
+    lag_form: Literal["intercept", "mean"] = "intercept",
     order_by: Literal["mean", "variance"] = "mean",
     guess: AbstractHMM | None = None,
     restarts: int | Literal["auto"] = "auto",
@@ -110,6 +112,10 @@ def fit(
         transition_prior: A ridge strength for the slopes on `transition_columns`.
         num_components: Above 1, each state's outputs are a mixture of so many components, to each
             of which `shared`, `fixed` and `prior` apply.
+        durations: The family of the lengths of visits, for `SemiMarkovTransitions`. A table reaches
+            a quarter beyond the longest visit that a fit without durations finds.
+        lag_form: `"intercept"` regresses on the lags themselves. `"mean"` is Hamilton's form,
+            `MeanAdjustedEmissions`, which regresses on their deviations from their states' levels.
         order_by: `"mean"` for the first output's posterior-weighted mean, or `"variance"` for its
             entry in `covariances` or, in other families, its posterior-weighted variance.
         guess: Any model, in place of all the arguments above. It is also one of the starts, and
@@ -137,6 +143,8 @@ def fit(
         allowed_transitions,
         transition_prior,
         num_components,
+        durations,
+        lag_form,
     )
     model: AbstractHMM | Description = description
     if guess is not None:

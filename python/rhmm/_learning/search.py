@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,15 +15,18 @@ from .._inference import score
 from .._models.abstract import AbstractHMM
 from .._models.hmm import HMM
 from .._parts.probabilities import Probabilities
+from .._parts.semi_markov import SemiMarkovTransitions
 from .corpus import Corpus, stretches
 from .diagnostics import require_scored_rows
-from .em import Outcome, Settings, conclude, iterate
+from .em import Outcome, Settings, conclude, iterate, read_settings
 from .result import FitResult
 from .template import Description, build_template
 
 MAX_RESTARTS = 100_000
 # A template takes its scale from this many stretches, of so many rows.
 TYPICAL_STRETCHES, TYPICAL_LENGTH = 50, 40
+# A table of durations is this much wider than the longest visit in a pilot fit of this length.
+TABLE_MARGIN, PILOT_ITERATIONS = 1.25, 5
 
 
 class Choices(NamedTuple):
@@ -53,6 +57,8 @@ def _allowed(model: AbstractHMM) -> Array | None:
     for rows, part in ((allowed[:-1], model._trans), (allowed[-1], model._init)):
         if isinstance(part, Probabilities):
             rows[...] = part._part.arrays().popitem()[1] > 0
+        elif isinstance(part, SemiMarkovTransitions):
+            rows[...] = part.jumps + np.eye(model.num_states) > 0
         elif part._part.link == "softmax":
             rows[...] = part._part.arrays()["biases"] > -np.inf
     return None if allowed.all() else allowed
@@ -102,6 +108,21 @@ def search_from(
     return iterate(model, source, settings, search)
 
 
+def _longest_visit(sequences: Sequences, model: AbstractHMM) -> int:
+    compiled = model._compile(sequences)
+    states = compiled.core.paths(compiled.data, None, 1).states[0]
+    ends = np.union1d(np.flatnonzero(np.diff(states)) + 1, sequences.layout.ends)
+    return int(np.diff(ends, prepend=0).max())
+
+
+def _table_width(pilot: HMM, source: Sequences | Cluster, choices: Choices) -> int:
+    """The longest duration to allow, from a rough fit of a template that has no durations."""
+    require_scored_rows(sum(count for _, count, _ in source.map(score, pilot)))
+    settings = read_settings(None, PILOT_ITERATIONS, True, None, False)
+    fitted = search_from(pilot, source, settings, choices, has_guess=False).model
+    return math.ceil(TABLE_MARGIN * max(source.map(_longest_visit, fitted)))
+
+
 def search_and_fit(
     model: AbstractHMM | Description,
     source: Sequences | Cluster,
@@ -121,7 +142,11 @@ def search_and_fit(
     has_guess, centre = isinstance(model, AbstractHMM), 0.0
     if isinstance(model, Description):
         typical = _typical_rows(source)
-        model = build_template(model, source, whole or source, typical)
+        longest = 1
+        if model.durations == "tabulated":
+            pilot = build_template(model.without_durations(), source, whole or source, typical)
+            longest = _table_width(pilot, source, choices)
+        model = build_template(model, source, whole or source, typical, longest)
         centre = float(np.nan_to_num(np.fmin.reduce(typical[:, 0])))
     if model._parts.is_native:
         model._parts.core(source.shape).require_room()

@@ -15,7 +15,6 @@ from .._data.sequences import Sequences
 from .._data.survey import MAX_WIDTH
 from .._errors import warn
 from .._inference import score
-from .._parts.constraints import as_mapping
 from .em import with_known_states
 from .fit import fit_settings
 from .reading import read_fit_data, refuse_empty_columns
@@ -89,19 +88,13 @@ def _counts(given: Any, name: str, least: int, most: int) -> list[int]:
 
 
 def _candidate(widest: Description, num_states: int, num_lags: int) -> Description:
-    """One with no lags has no lag weights to constrain."""
+    """One with no lags has no lag weights to constrain, and one state has no durations."""
     candidate = widest._replace(num_states=num_states, num_lags=num_lags)
+    if num_states == 1 and widest.num_states > 1:
+        candidate = candidate.without_durations()
     if num_lags or not widest.num_lags:
         return candidate
-    shared, fixed = (
-        {
-            name: mask
-            for name, mask in as_mapping(getattr(widest, argument), argument).items()
-            if str(name).rpartition(".")[2] != "lag_weights"
-        }
-        for argument in ("shared", "fixed")
-    )
-    return candidate._replace(shared=shared, fixed=fixed)
+    return candidate.unconstrained(lambda name: name.rpartition(".")[2] == "lag_weights")
 
 
 def select(

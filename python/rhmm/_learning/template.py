@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,16 +20,22 @@ from .._parts.frozen import SAVED_CLASSES
 from .._parts.gaussian import GaussianEmissions
 from .._parts.independent import IndependentEmissions
 from .._parts.logit import LogitInitial, LogitTransitions
+from .._parts.mean_adjusted import MeanAdjustedEmissions
 from .._parts.mixture import MixtureEmissions
 from .._parts.part import Part, column_list, column_positions, declarations
 from .._parts.prior import MatrixNormalInverseWishart
 from .._parts.zero_inflated import INFLATABLE, ZeroInflatedEmissions
+from .chain_template import (
+    allowed_transitions,
+    plain_start,
+    require_sound_chain,
+    semi_markov_parts,
+    sticky_matrix,
+)
 
 MAX_STATES = 1024
 MAX_COMPONENTS = 1024
 INFLATED = "zero_inflated_"
-# A template stays in its state with this probability, and else draws one evenly.
-STAY = 0.8
 CHAIN = ("init", "trans")
 
 
@@ -52,6 +58,24 @@ class Description(NamedTuple):
     allowed_transitions: Any = None
     transition_prior: Any = None
     num_components: Any = 1
+    durations: Any = None
+    lag_form: Any = "intercept"
+
+    def unconstrained(self, is_absent: Callable[[str], bool]) -> Description:
+        """Without the constraints on parameters that it lacks."""
+        shared, fixed = (
+            {
+                name: mask
+                for name, mask in as_mapping(getattr(self, argument), argument).items()
+                if not is_absent(str(name))
+            }
+            for argument in ("shared", "fixed")
+        )
+        return self._replace(shared=shared, fixed=fixed)
+
+    def without_durations(self) -> Description:
+        prefixes = ("trans.durations.", "trans.jumps")
+        return self._replace(durations=None).unconstrained(lambda name: name.startswith(prefixes))
 
 
 def _families() -> dict[str, Any]:
@@ -59,7 +83,7 @@ def _families() -> dict[str, Any]:
     plain = {
         kind._kind: kind
         for kind in SAVED_CLASSES.values()
-        if issubclass(kind, Family) and "_kind" in vars(kind)
+        if issubclass(kind, Family) and "_kind" in vars(kind) and not kind._reads_past_states
     }
     return plain | {INFLATED + name: plain[name] for name in INFLATABLE}
 
@@ -196,6 +220,19 @@ def _columns(columns: list[int], shape: Shape) -> list[Hashable] | None:
     return [names[at] if names and isinstance(names[at], str) else at for at in columns]
 
 
+def _require_sound_lag_form(description: Description) -> None:
+    _checks.one_of(description.lag_form, "lag_form", ["intercept", "mean"])
+    conflicts = {
+        'any family but "gaussian"': column_list(description.family) != ("gaussian",),
+        "num_components above 1": description.num_components > 1,
+        "durations": description.durations is not None,
+        "a conjugate prior": isinstance(description.prior, MatrixNormalInverseWishart),
+    }
+    for conflict, is_there in conflicts.items():
+        if is_there and description.lag_form == "mean":
+            raise ValueError(f'lag_form="mean" cannot go with {conflict}; "intercept" can')
+
+
 def require_sound(description: Description, source: Sequences | Cluster) -> None:
     if description.num_states is None:
         raise TypeError("fit needs num_states, or a guess")
@@ -208,23 +245,8 @@ def require_sound(description: Description, source: Sequences | Cluster) -> None
     most = min(MAX_COMPONENTS, source.num_rows // description.num_states)
     _checks.whole_number(description.num_components, "num_components", 1, most)
     _checks.one_of(description.covariance, "covariance", ["full", "diag", "spherical"])
-    _checks.one_of(description.init, "init", ["auto", "stationary", "free"])
-    if column_list(description.initial_columns) and (
-        description.init == "stationary" or isinstance(description.allowed_transitions, str)
-    ):
-        raise ValueError("initial_columns cannot go with a stationary or a left-to-right start")
-    stickiness = _checks.nonnegative(description.stickiness, "stickiness")
-    if stickiness and column_list(description.transition_columns):
-        raise ValueError(
-            "stickiness is a prior on a constant matrix, and cannot go with transition_columns"
-        )
-    if description.transition_prior is not None:
-        _checks.nonnegative(description.transition_prior, "transition_prior")
-        if not column_list(description.transition_columns):
-            raise ValueError(
-                "transition_prior is a ridge on the slopes of transition_columns, and there are "
-                "none; for a constant matrix use stickiness"
-            )
+    require_sound_chain(description)
+    _require_sound_lag_form(description)
     if description.num_lags and description.num_lags >= source.num_rows:
         raise ValueError(
             f"num_lags must be below the number of rows, {source.num_rows}; "
@@ -237,38 +259,6 @@ def require_sound(description: Description, source: Sequences | Cluster) -> None
         raise ValueError(
             f"outputs, lagged outputs and controls may number {MAX_WIDTH} together, got {width}"
         )
-
-
-def _allowed_transitions(description: Description) -> Array:
-    allowed, size = description.allowed_transitions, description.num_states
-    if allowed is None:
-        return np.ones((size, size), dtype=bool)
-    if isinstance(allowed, str):
-        _checks.one_of(allowed, "allowed_transitions", ["left_to_right"])
-        if description.init == "stationary":
-            raise ValueError(
-                "a left-to-right chain starts in state 0, so init cannot be stationary"
-            )
-        return np.eye(size, dtype=bool) | np.eye(size, k=1, dtype=bool)
-    mask = _checks.floats(allowed, "allowed_transitions")
-    _checks.require_shape(mask, "allowed_transitions", (size, size))
-    _checks.require_all((mask == 0) | (mask == 1), mask, "allowed_transitions", "True or False")
-    if not mask.any(1).all():
-        raise ValueError(
-            f"allowed_transitions must allow some transition from state {mask.any(1).argmin()}"
-        )
-    return mask.astype(bool)
-
-
-def _start(description: Description, source: Sequences | Cluster) -> tuple[Any, Array | None]:
-    """The initial distribution, and its prior."""
-    size, allowed = description.num_states, description.allowed_transitions
-    if isinstance(allowed, str):
-        return np.eye(size)[0], None
-    is_auto = description.init == "auto" and allowed is None
-    if description.init == "stationary" or (is_auto and source.num_sequences == 1):
-        return "stationary", None
-    return np.full(size, 1 / size), np.full(size, 1 + 1 / size) if is_auto else None
 
 
 def _plain_parts(
@@ -298,7 +288,8 @@ def _plain_parts(
             "control": len(readers.emissions),
             "lag": width * description.num_lags,
         }
-        kind = _families()[family]
+        is_adjusted = description.lag_form == "mean" and description.num_lags
+        kind = MeanAdjustedEmissions if is_adjusted else _families()[family]
         arrays = _plain_arrays(kind, sizes, description.covariance)
         part = kind(**arrays, columns=_columns(readers.emissions, shape))
         if family.startswith(INFLATED):
@@ -328,14 +319,22 @@ def _emissions(families: list[Any], num_components: int) -> Any:
 
 
 def build_template(
-    description: Description, source: Sequences | Cluster, whole: Sequences | Cluster, obs: Array
+    description: Description,
+    source: Sequences | Cluster,
+    whole: Sequences | Cluster,
+    obs: Array,
+    longest_visit: int = 1,
 ) -> HMM:
-    """`whole` gives the categories, and `obs`, some `(n, D)` rows of `source`, gives the scale."""
+    """`whole` gives the categories, and `obs`, some `(n, D)` rows of `source`, gives the scale.
+
+    `longest_visit` is the width of a table of durations.
+    """
     require_sound(description, source)
-    size, allowed = description.num_states, _allowed_transitions(description)
-    sticky = allowed * (STAY * np.eye(size) + (1 - STAY) / size)
-    sticky /= sticky.sum(1, keepdims=True)
+    size, allowed = description.num_states, allowed_transitions(description)
+    sticky = sticky_matrix(allowed)
     parts, outputs = _plain_parts(description, source, whole.schema, sticky)
+    if description.durations is not None and size > 1:
+        parts |= semi_markov_parts(description.durations, allowed, longest_visit)
     is_wishart = isinstance(description.prior, MatrixNormalInverseWishart)
     if is_wishart and not any(isinstance(part, GaussianEmissions) for part in parts.values()):
         raise TypeError("prior must be a ridge strength, since no output is Gaussian")
@@ -350,21 +349,27 @@ def build_template(
             fixed[path]["biases"] = True
         if path in outputs and (not is_wishart or isinstance(part, GaussianEmissions)):
             arguments["prior"] = description.prior
-        if path == "trans":
+        if isinstance(part, LogitTransitions):
             arguments["prior"] = description.transition_prior
             if "biases" in shared[path]:
                 arguments["biases"] = np.where(allowed, 0.0, -np.inf)
-        arguments.update(fixed=_plainest(fixed[path]), shared=_plainest(shared[path]))
+        arguments["fixed"] = _plainest(fixed[path])
+        if shared[path]:
+            if any(own.domain == "simplex" for own in declarations(part._kind)):
+                raise ValueError(f"shared cannot name the rows of probabilities in {path}")
+            arguments["shared"] = _plainest(shared[path])
         own = type(part)(**arguments)
         if path in outputs:
             own = own._with_part(own._part.typical_of(obs[:, outputs[path]]))
         parts[path] = own
 
     families = [_assembled(parts, path.removesuffix(".part")) for path in outputs]
-    init, init_prior = (parts["init"], None) if "init" in parts else _start(description, source)
+    init, init_prior = (
+        (parts["init"], None) if "init" in parts else plain_start(description, source.num_sequences)
+    )
     return HMM(
         init,
-        parts.get("trans", sticky),
+        _assembled(parts, "trans") if "trans" in parts else sticky,
         _emissions(families, description.num_components),
         fixed=_plainest(fixed[""]),
         init_prior=init_prior,

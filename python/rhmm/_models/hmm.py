@@ -75,8 +75,8 @@ class HMM(Frozen, AbstractHMM):
 
     Args:
         init: `(K,)`, the initial distribution; `"stationary"`; or `LogitInitial`.
-        trans: `(K, K)` with `trans[i, j] = P(next = j | now = i)`, dense or SciPy sparse; or
-            `LogitTransitions`.
+        trans: `(K, K)` with `trans[i, j] = P(next = j | now = i)`, dense or SciPy sparse;
+            `LogitTransitions`; or `SemiMarkovTransitions`.
         emissions: An emissions object, or a list with a `ControlledEmission` or a distribution
             for each state. Fitting leaves plain distributions as they are.
         fixed: `"init"` or `"trans"` if fitting should leave them alone, or a dict of masks.
@@ -126,7 +126,8 @@ class HMM(Frozen, AbstractHMM):
                     "build them anew from their arrays, and pass dummies and codes"
                 )
             self._become(self._with_schema(schema))
-        if isinstance(self._init, StationaryStart) or self._trans._size("lag"):
+        reads_past = self._trans._size("lag") or emissions._reads_past_states
+        if isinstance(self._init, StationaryStart) or reads_past:
             # The core checks what holds only of the parts together.
             self._own_parts.core(None)
 

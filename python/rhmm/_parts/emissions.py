@@ -32,6 +32,8 @@ class Emissions(Part, HasSchema):
 
     # Whether it may be a component of a mixture, or one of several independent parts.
     _can_be_inner = True
+    # Whether a row depends on the states and the controls of its lags.
+    _reads_past_states = False
 
     @property
     def num_outputs(self) -> int:
@@ -128,7 +130,8 @@ class Emissions(Part, HasSchema):
 
     def _log_likelihoods(self, sequences: Sequences) -> Array:
         compiled = self._alone.compile(sequences)
-        return compiled.core.log_densities(compiled.data)
+        # Of the runs of states, the first K are those that stay in one.
+        return compiled.core.log_densities(compiled.data)[:, : self.num_states or None]
 
     def _with_hooks_fitted(self, sequences: Sequences, weights: Array) -> Self:
         """After the M-step of the Python emissions inside it."""

@@ -39,8 +39,9 @@ class IndependentEmissions(Emissions):
             is_whole = isinstance(part, IndependentEmissions) or not part._can_be_inner
             if is_whole or overrides(type(part), *HOOKS):
                 raise TypeError(
-                    f"parts[{index}] must be emissions of one built-in family, or a list with an "
-                    f"emission for each state; got {type(part).__name__}"
+                    f"parts[{index}] must be emissions of one built-in family that depend on the "
+                    "present state alone, or a list with an emission for each state; "
+                    f"got {type(part).__name__}"
                 )
             if part.num_states != self.num_states:
                 raise ValueError(

@@ -11,6 +11,8 @@ pub struct Design {
     pub outputs: Range<usize>,
     pub num_lags: usize,
     pub controls: Vec<usize>,
+    /// Whether the controls of each lag follow the present ones, from the latest back.
+    pub lags_controls: bool,
 }
 
 /// What one step's distributions depend on, besides the state.
@@ -20,6 +22,8 @@ pub struct Inputs<'a> {
     pub lags: &'a [f64],
     pub width: usize,
     pub controls: &'a [f64],
+    /// The controls of the lags, from the latest row back. Those it lacks equal the present ones.
+    pub past_controls: &'a [f64],
     /// The step's row of `Source::Transitions`.
     pub transitions: &'a [f64],
 }
@@ -29,9 +33,13 @@ impl Design {
         self.outputs.len() * self.num_lags
     }
 
+    fn num_control_lags(&self) -> usize {
+        if self.lags_controls { self.num_lags } else { 0 }
+    }
+
     /// Without the intercept.
     pub fn num_regressors(&self) -> usize {
-        self.num_lagged() + self.controls.len()
+        self.num_lagged() + self.controls.len() * (1 + self.num_control_lags())
     }
 
     /// Where the regressors, then the outputs, lie in the frame from `step` on.
@@ -42,7 +50,11 @@ impl Design {
         for back in (1..=self.num_lags).rev() {
             self.outputs.clone().for_each(|c| push(frame.offset(Source::Obs, c) + step - back));
         }
-        self.controls.iter().for_each(|&c| push(frame.offset(Source::Controls, c) + step));
+        for back in 0..=self.num_control_lags() {
+            self.controls
+                .iter()
+                .for_each(|&c| push(frame.offset(Source::Controls, c) + step - back));
+        }
         self.outputs.clone().for_each(|c| push(frame.offset(Source::Obs, c) + step));
         offsets
     }
@@ -53,7 +65,10 @@ impl Design {
     /// numbers are left out of the design, and are never missing.
     pub fn scored(&self, frame: &Frame, steps: Range<usize>, out: &mut [u8]) {
         out.copy_from_slice(&frame.live[steps.clone()]);
-        if !frame.has_gaps.contains(&true) && steps.start >= frame.complete_from {
+        if !frame.has_gaps.contains(&true)
+            && steps.start >= frame.complete_from
+            && !self.lags_controls
+        {
             return;
         }
         let offsets = self.offsets(frame, steps.start);
@@ -90,6 +105,15 @@ impl Design {
         }
         for (weight, &column) in rest.iter().zip(&self.controls) {
             sum += weight * inputs.controls[column];
+        }
+        for back in 0..self.num_control_lags() {
+            let width = inputs.controls.len();
+            let row = inputs
+                .past_controls
+                .get(back * width..(back + 1) * width)
+                .unwrap_or(inputs.controls);
+            rest = &rest[self.controls.len()..];
+            sum += rest.iter().zip(&self.controls).map(|(weight, &c)| weight * row[c]).sum::<f64>();
         }
         sum
     }

@@ -72,6 +72,7 @@ impl Frame {
             })?;
         }
         self.require_whole_rows(data)?;
+        self.load_control_lags(data);
         self.load_lags(data)
     }
 
@@ -192,6 +193,22 @@ impl Frame {
             value.store(missing.select(placeholder, value.load(s)));
         }
         Ok(())
+    }
+
+    /// A value that is not finite counts as missing here, and is refused with its own row.
+    fn load_control_lags(&mut self, data: &Data) {
+        for back in 1..=self.num_lags {
+            for column in 0..data.table(Source::Controls).width() {
+                let at = self.offset(Source::Controls, column) - back;
+                self.values[at] = Lanes::ZERO;
+                for (lane, segment) in self.segments.iter().enumerate() {
+                    match data.control_lag(segment.sequence, segment.step, back, column) {
+                        value if value.is_finite() => self.values[at].0[lane] = value,
+                        _ => self.missing[at] |= 1 << lane,
+                    }
+                }
+            }
+        }
     }
 
     fn load_lags(&mut self, data: &Data) -> Result<()> {

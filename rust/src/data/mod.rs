@@ -57,6 +57,8 @@ pub struct Data<'a> {
     pub tables: [Table<'a>; Source::ALL.len()],
     /// For each sequence, the rows of `obs` before it, end to end.
     pub history: Option<Strided<'a, f64>>,
+    /// For each sequence, the controls of the rows before it, from the latest back.
+    pub past_controls: Option<Strided<'a, f64>>,
     /// For each sequence, the log distribution of its first step, in place of the model's.
     pub starts: Option<Strided<'a, f64>>,
     /// Whether `starts` is the distribution of the step before the first instead.
@@ -85,6 +87,17 @@ impl<'a> Data<'a> {
 
     pub fn rows_of(&self, sequence: usize) -> std::ops::Range<usize> {
         sequence.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[sequence]
+    }
+
+    /// Control `column`, `back` rows before `step`. Rows before `past_controls` have the earliest
+    /// controls that are known.
+    pub fn control_lag(&self, sequence: usize, step: usize, back: usize, column: usize) -> f64 {
+        let controls = self.table(Source::Controls);
+        let num_past = self.past_controls.map_or(0, |rows| rows.num_columns() / controls.width());
+        match self.past_controls.zip(back.saturating_sub(step).min(num_past).checked_sub(1)) {
+            Some((rows, row)) => rows.get(sequence, row * controls.width() + column),
+            None => controls.get(self.rows_of(sequence).start + step.saturating_sub(back), column),
+        }
     }
 
     /// Output `column`, `back` rows before `step`. NaN where there is no history.

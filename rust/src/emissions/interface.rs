@@ -10,6 +10,7 @@ use crate::parameters::Definition;
 use crate::random::Generator;
 use crate::regression::Sums;
 use crate::simd::*;
+use crate::transitions::Runs;
 
 pub trait Emissions: Density + Estimation + Prediction + Send + Sync {}
 
@@ -27,6 +28,12 @@ pub trait Density {
     /// The lanes of each step that have a density.
     fn scored(&self, frame: &Frame, steps: Range<usize>, out: &mut [u8]) {
         self.design().scored(frame, steps, out);
+    }
+
+    /// For a part that depends on earlier states too. It then scores, collects and predicts for
+    /// each run of states, and cannot be inside another part.
+    fn runs(&self) -> Option<Runs> {
+        None
     }
 
     /// See `Chain::relative_densities`.

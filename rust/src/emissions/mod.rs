@@ -27,6 +27,7 @@ pub type Kind = parameters::Kind<fn(&Definition) -> Result<Arc<dyn Emissions>>>;
 pub const KINDS: &[Kind] = &[
     gaussian::GAUSSIAN,
     gaussian::STUDENT_T,
+    gaussian::mean_adjusted::MEAN_ADJUSTED,
     glm::poisson::POISSON,
     glm::negative_binomial::NEGATIVE_BINOMIAL,
     glm::gamma::GAMMA,

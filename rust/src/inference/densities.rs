@@ -17,7 +17,7 @@ pub fn log_densities(
 ) -> Result<usize> {
     let scored = &mut [0; CHUNK][..steps.len()];
     if data.table(Source::Densities).width() > 0 {
-        copy_given(chain.num_emitting_states(), frame, steps.clone(), out, scored);
+        copy_given(chain, frame, steps.clone(), out, scored);
     } else {
         chain.log_densities(frame, steps.clone(), out, scored);
     }
@@ -40,7 +40,7 @@ pub fn log_densities(
 }
 
 fn copy_given(
-    num_states: usize,
+    chain: &dyn Chain,
     frame: &Frame,
     steps: Range<usize>,
     out: &mut [Lanes],
@@ -50,10 +50,10 @@ fn copy_given(
     for (i, lanes) in scored.iter_mut().enumerate() {
         *lanes = frame.live[steps.start + i] & !missing[i];
     }
-    for state in 0..num_states {
+    for state in 0..chain.num_emitting_states() {
         out[state * STRIDE..][..steps.len()].copy_from_slice(frame.column(
             Source::Densities,
-            state,
+            chain.state_map().map_or(state, |map| map.of_emitting(state)),
             steps.clone(),
         ));
     }

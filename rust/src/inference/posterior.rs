@@ -66,7 +66,7 @@ impl<'a> Posterior<'a> {
         Rows { values: &values[..self.frame().len * width], width }
     }
 
-    /// The smoothed probabilities of the chain states at step 0, in a lane that begins a sequence.
+    /// The smoothed probabilities of the model states at step 0, in a lane that begins a sequence.
     pub fn first_smoothed(&self, lane: usize) -> impl Iterator<Item = f64> {
         let first: Vec<f64> = match self.solved {
             Solved::Segments(trellis) => {
@@ -74,7 +74,7 @@ impl<'a> Posterior<'a> {
             }
             Solved::States(block) => block.first_smoothed(),
         };
-        first.into_iter()
+        self.chain.state_map().map(|map| map.sum_up(&first)).unwrap_or(first).into_iter()
     }
 
     /// Adds the expected number of sequences that begin in each chain state.

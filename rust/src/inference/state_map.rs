@@ -60,6 +60,13 @@ impl StateMap {
         if self.shares_densities { state } else { self.of(state) }
     }
 
+    /// Sums numbers for the chain states into numbers for the model's.
+    pub fn sum_up(&self, values: &[f64]) -> Vec<f64> {
+        let mut sums = vec![0.0; self.num_model_states];
+        self.model_states.iter().zip(values).for_each(|(&state, value)| sums[state] += value);
+        sums
+    }
+
     /// Copies `len` steps of each model state's column to those of its chain states.
     pub(super) fn expand(&self, columns: &[Lanes], len: usize, out: &mut [Lanes]) {
         for (out, &state) in out.chunks_mut(STRIDE).zip(&self.model_states) {

@@ -2,7 +2,7 @@
 
 use ndarray::ArrayView2;
 
-use super::{Evaluation, Flaws, Problem, Searchable};
+use super::{Evaluation, Flaws, Problem, Run, Searchable, Settings};
 use crate::data::{Block, Data, OutputScales, Source, Table};
 use crate::error::Result;
 use crate::inference::Chain;
@@ -11,6 +11,11 @@ use crate::random;
 
 /// The M-steps that a start takes on its labels, where one does not reach their maximum.
 const STARTING_STEPS: usize = 4;
+
+/// A start for a semi-Markov model first takes this run with geometric durations. Those cost far
+/// less, and let the short visits of noisy labels grow together.
+const TWIN_RUN: Settings =
+    Settings { tolerance: Some(0.1), max_iterations: 12, accelerate: true, resumable: false };
 
 /// Whatever can run an E-step.
 pub trait Engine: Sync {
@@ -77,6 +82,12 @@ impl Searchable for Native<'_, Data<'_>> {
     }
 
     fn start_from(&self, log_densities: ArrayView2<f32>) -> Result<Model> {
+        if let Some(twin) = self.template.markov_twin()? {
+            let plain = Native { template: &twin, scales: self.scales.clone(), ..*self };
+            let mut run = Run::new(&plain, plain.start_from(log_densities)?)?;
+            run.advance(&plain, TWIN_RUN, &mut |_| Ok(()))?;
+            return self.floored(self.template.like_twin(&run.model)?);
+        }
         let table = Table::new([Block::F32(log_densities.into())]);
         let data = self.engine.clone().with(Source::Densities, table);
         let template = self.template;

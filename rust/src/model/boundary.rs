@@ -24,7 +24,7 @@ pub enum Reads {
 
 impl Model {
     pub fn require_tables(&self, data: &Data, reads: Reads) -> Result<()> {
-        let (size, parts) = (self.num_emitting_states(), self.definition.parts());
+        let (size, parts) = (self.chain.transitions.num_states(), self.definition.parts());
         let has_kind = |name: &str| parts.iter().any(|part| part.kind == name);
         let reads_chain = !matches!(reads, Reads::Rows | Reads::WeightedRows);
         let reads_densities = matches!(reads, Reads::Everything | Reads::Rows);
@@ -37,9 +37,9 @@ impl Model {
                 reads_densities && has_kind(PRECOMPUTED.name) && !is_there(Source::Densities),
             ),
             (Source::Densities, size, is_there(Source::Densities)),
-            (Source::Transitions, self.num_states().pow(2), reads_chain && has_kind(GIVEN.name)),
+            (Source::Transitions, size * size, reads_chain && has_kind(GIVEN.name)),
             (Source::Known, 1, is_there(Source::Known)),
-            (Source::Weights, size, reads == Reads::WeightedRows),
+            (Source::Weights, self.num_emitting_states(), reads == Reads::WeightedRows),
         ];
         let refusal = |name: &str, wanted: usize, got: usize| {
             Err(Error::Invalid(format!(
@@ -57,8 +57,15 @@ impl Model {
         {
             return refusal("controls", column + 1, num_controls);
         }
+        let can_stretch =
+            self.chain.transitions.as_semi_markov().is_some_and(|own| !own.durations.is_bounded());
+        let is_stretched = |got: usize| {
+            can_stretch
+                && got.is_multiple_of(self.num_states())
+                && (got / self.num_states()).is_power_of_two()
+        };
         match data.starts.map(|starts| starts.num_columns()) {
-            Some(got) if got != self.num_states() => {
+            Some(got) if got != self.num_states() && !is_stretched(got) => {
                 refusal("the starting distribution", self.num_states(), got)
             }
             _ => Ok(()),

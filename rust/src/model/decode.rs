@@ -1,6 +1,6 @@
 //! Results that need no more than the recursions themselves: likelihoods and state paths.
 
-use super::Model;
+use super::{Goal, Model};
 use crate::data::{Data, Sink};
 use crate::error::Result;
 use crate::inference::{Pass, Paths, Posterior, Recursion, Totals, run};
@@ -25,7 +25,9 @@ impl Pass for Bare<'_> {
 
 impl Model {
     pub fn log_likelihood(&self, data: &Data, scores: Option<Sink>) -> Result<Totals> {
-        Ok(run(self, data, &Bare(Recursion::Likelihood), scores)?.0)
+        self.in_full(data, Goal::Probabilities, |model, data| {
+            Ok(run(model, data, &Bare(Recursion::Likelihood), scores)?.0)
+        })
     }
 
     /// Fills `states` with the best path or, given a seed, with as many draws as it has room for.
@@ -38,6 +40,9 @@ impl Model {
     ) -> Result<Totals> {
         let (num_rows, count) = (data.num_rows(), states.len() / data.num_rows());
         let paths = Paths { seed, count, out: Sink::new(states, 1), num_rows };
-        run(self, data, &Bare(Recursion::Paths(paths)), scores)?.0.require_possible()
+        let goal = if seed.is_some() { Goal::Probabilities } else { Goal::BestPath };
+        self.in_full(data, goal, |model, data| {
+            run(model, data, &Bare(Recursion::Paths(paths)), scores)?.0.require_possible()
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! Filtered and predicted probabilities, and plain log densities, for every row.
 
-use super::Model;
+use super::{Goal, Model};
 use crate::data::{Data, Frame, Sink};
 use crate::error::Result;
 use crate::inference::*;
@@ -13,6 +13,7 @@ pub struct FilterOutputs<'a> {
     /// Each row's log density given the rows before it.
     pub log_densities: Option<Sink<'a>>,
     /// For each sequence, the log filtered distribution of the chain states at its last step.
+    /// The model must be `suited_to` resuming.
     pub last: Option<Sink<'a>>,
     pub scores: Option<Sink<'a>>,
 }
@@ -58,27 +59,31 @@ impl Pass for Filtering<'_> {
 
 impl Model {
     pub fn filter(&self, data: &Data, outputs: FilterOutputs) -> Result<Totals> {
-        run(self, data, &Filtering(outputs), outputs.scores)?.0.require_possible()
+        let goal = if outputs.last.is_some() { Goal::Resuming } else { Goal::Probabilities };
+        self.in_full(data, goal, |model, data| {
+            run(model, data, &Filtering(outputs), outputs.scores)?.0.require_possible()
+        })
     }
 
     /// For each sequence, the distribution of the model's states at its first step.
     pub fn initial_probabilities(&self, data: &Data, out: Sink) -> Result<()> {
         let visit = |frame: &Frame, logs: &mut Vec<Lanes>| {
             if frame.starting != 0 {
-                self.log_start(frame, logs)?;
+                self.chain.initial.log_probabilities(frame, logs)?;
             }
             for lane in lanes_of(frame.starting) {
                 let own: Vec<f64> = logs.iter().map(|log| log.0[lane].exp()).collect();
-                out.set_row(frame.segments[lane].sequence, &self.chain.in_model_states(&own));
+                out.set_row(frame.segments[lane].sequence, &own);
             }
             Ok(())
         };
-        for_each_frame(self, data, || vec![Lanes::ZERO; self.num_states()], visit).map(drop)
+        for_each_frame(self, data, || vec![Lanes::ZERO; self.num_model_states()], visit).map(drop)
     }
 
     /// Each row's log density in each state or, given an origin, the log probability of each transition from it.
     pub fn tabulate(&self, data: &Data, origin: Option<usize>, out: Sink) -> Result<()> {
-        let size = if origin.is_some() { self.num_states() } else { self.num_emitting_states() };
+        let size =
+            if origin.is_some() { self.num_model_states() } else { self.num_emitting_states() };
         for_each_frame(
             self,
             data,
@@ -88,9 +93,12 @@ impl Model {
                     (scratch::<Lanes>(size * STRIDE), scratch::<Lanes>(size * CHUNK));
                 chunks(frame.len, CHUNK).try_for_each(|steps| {
                     match origin {
-                        Some(origin) => {
-                            self.log_transitions(frame, origin, steps.clone(), &mut columns)?
-                        }
+                        Some(origin) => self.chain.log_model_transitions(
+                            frame,
+                            origin,
+                            steps.clone(),
+                            &mut columns,
+                        )?,
                         None => _ = log_densities(self, data, frame, steps.clone(), &mut columns)?,
                     }
                     for (state, column) in columns.chunks(STRIDE).enumerate() {

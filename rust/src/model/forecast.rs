@@ -67,6 +67,9 @@ impl Model {
     ///
     /// `out` takes the state probabilities, the means and the covariances.
     pub fn forecast(&self, data: &Data, out: [Sink; 3]) -> Result<()> {
+        if let Some(wider) = self.widened_for(data)? {
+            return wider.forecast(data, out);
+        }
         let (mut stepper, width) = (Stepper::new(self, data), self.num_outputs());
         let len = stepper.lags.len();
         memory::require(
@@ -98,7 +101,7 @@ impl Model {
     /// Appends to a branch's window of lags the outputs that its state emits after it.
     fn extend(&self, branch: &mut Branch, inputs: Inputs) {
         let (width, state, window) =
-            (self.num_outputs(), self.chain.model_state(branch.state), &branch.spread);
+            (self.num_outputs(), self.chain.emitting_state(branch.state), &branch.spread);
         let inputs = Inputs { lags: window.mean.as_slice().expect("contiguous"), ..inputs };
         let mean = (0..width).map(|column| self.emissions.mean(state, &inputs, column));
         let mut noise = Array2::from_shape_fn([width; 2], |(i, j)| {

@@ -71,7 +71,7 @@ impl Model {
 
     /// The expected numbers of rows in each state, and of visits to it.
     fn usage(&self, statistics: &Statistics) -> (Vec<f64>, Vec<f64>) {
-        let mut occupancy = self.chain.in_model_states(&statistics.chain.starts);
+        let mut occupancy = statistics.chain.starts.clone();
         let mut visits = occupancy.clone();
         for ((from, to), count) in self.transition_counts(statistics) {
             occupancy[to] += count;
@@ -125,7 +125,7 @@ impl Model {
     /// The states out of which the regressors decide the transition all but surely, as they do when
     /// the slopes diverge. Unlike the size of a slope, this does not depend on any units.
     pub fn diverging_origins(&self, data: &Data) -> Result<Vec<usize>> {
-        let size = self.num_states();
+        let size = self.num_model_states();
         if self.matrix().is_some() {
             return Ok(Vec::new());
         }
@@ -135,7 +135,7 @@ impl Model {
             let mut logs = scratch::<Lanes>(size * STRIDE);
             for steps in chunks(frame.len, CHUNK) {
                 for (origin, sums) in sums.chunks_mut(size).enumerate() {
-                    self.log_transitions(frame, origin, steps.clone(), &mut logs)?;
+                    self.chain.log_model_transitions(frame, origin, steps.clone(), &mut logs)?;
                     vectorized!(|s| for (sums, logs) in sums.iter_mut().zip(logs.chunks(STRIDE)) {
                         let (mut total, mut squares) = (splat(s, 0.0), splat(s, 0.0));
                         for (log, t) in logs.iter().zip(steps.clone()) {

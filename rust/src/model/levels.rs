@@ -55,6 +55,11 @@ impl Pass for Levels {
 impl Model {
     /// For each state, the weighted sums of the powers 0, 1 and 2 of the first output less `centre`.
     pub fn level_sums(&self, data: &Data, centre: f64) -> Result<Vec<[f64; 3]>> {
-        Ok(run(self, data, &Levels { num_states: self.num_emitting_states(), centre }, None)?.1)
+        let pass = Levels { num_states: self.num_emitting_states(), centre };
+        let mut sums = vec![[0.0; 3]; self.num_model_states()];
+        for (state, own) in run(self, data, &pass, None)?.1.iter().enumerate() {
+            add_to(&mut sums[self.state_map().map_or(state, |map| map.of_emitting(state))], own);
+        }
+        Ok(sums)
     }
 }

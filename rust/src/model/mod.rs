@@ -5,6 +5,7 @@ mod decode;
 mod filter;
 mod forecast;
 mod health;
+mod horizon;
 mod levels;
 mod online;
 mod predictive;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 pub use boundary::Reads;
 pub use filter::FilterOutputs;
 pub use health::StateHealth;
+pub use horizon::Goal;
 pub use online::OnlineFilter;
 pub use predictive::normal_score;
 pub use quantiles::Bisection;
@@ -62,6 +64,7 @@ pub fn declarations(kind: &str) -> Result<(&'static str, &'static [Declaration])
     find(emissions::KINDS, kind)
         .or_else(|_| find(transitions::KINDS, kind))
         .or_else(|_| find(transitions::INITIAL_KINDS, kind))
+        .or_else(|_| find(transitions::DURATION_KINDS, kind))
 }
 
 /// A part of any kind, with no place in a model yet.
@@ -114,8 +117,9 @@ impl Model {
                 )));
             }
         }
-        let chain = MarkovChain::new(&definition.children[0], &definition.children[1], num_states)?;
-        let emissions = emissions::build(&definition.children[2])?;
+        let parts = &definition.children;
+        let emissions = emissions::build(&parts[2])?;
+        let chain = MarkovChain::new(&parts[0], &parts[1], num_states, emissions.runs())?;
         let supports =
             emissions.design().outputs.clone().map(|column| emissions.support(column)).collect();
         Ok(Self { definition, chain, emissions, supports })
@@ -124,13 +128,19 @@ impl Model {
     /// With parameters of the same layout.
     pub fn with_definition(&self, definition: Definition) -> Result<Self> {
         let parts = &definition.children;
-        let chain = MarkovChain::new(&parts[0], &parts[1], self.num_model_states())?;
+        let chain =
+            MarkovChain::new(&parts[0], &parts[1], self.num_model_states(), self.chain.runs)?;
         self.with_chain(definition, chain)
     }
 
     fn with_chain(&self, definition: Definition, chain: MarkovChain) -> Result<Self> {
         let emissions = emissions::build(&definition.children[2])?;
         Ok(Self { definition, chain, emissions, supports: self.supports.clone() })
+    }
+
+    /// The same model, whose filter and forecast give the weights that predictions mix by.
+    pub fn by_emitting_state(&self) -> Self {
+        Self { chain: self.chain.by_emitting_state(), ..self.clone() }
     }
 
     /// All that its parts read.
@@ -183,7 +193,7 @@ impl Chain for Model {
     }
 
     fn state_map(&self) -> Option<&StateMap> {
-        self.chain.transitions.state_map()
+        self.chain.state_map()
     }
 
     fn num_lags(&self) -> usize {
@@ -203,7 +213,7 @@ impl Chain for Model {
     }
 
     fn log_start(&self, frame: &Frame, out: &mut [Lanes]) -> Result<()> {
-        self.chain.initial.log_probabilities(frame, out)
+        self.chain.log_start(frame, out)
     }
 
     fn log_transitions(

@@ -2,7 +2,7 @@
 
 use ndarray::ArrayView2;
 
-use super::{FilterOutputs, Model, Reads};
+use super::{FilterOutputs, Goal, Model, Reads};
 use crate::data::{Data, Sink, Source};
 use crate::error::{Error, Result};
 use crate::inference::Chain;
@@ -13,6 +13,8 @@ pub struct OnlineFilter {
     pub log_probs: Option<Vec<f64>>,
     /// The latest rows, oldest first, as many as the model has lags.
     pub history: Vec<f64>,
+    /// Their controls, from the latest back, if the model reads those.
+    pub past_controls: Vec<f64>,
     pub log_likelihood: f64,
     pub num_steps: usize,
 }
@@ -31,6 +33,7 @@ impl OnlineFilter {
     ) -> Result<f64> {
         let mut data = rows.clone();
         data.history = Some(one_row(&self.history).into());
+        data.past_controls = Some(one_row(&self.past_controls).into());
         if let Some(log_probs) = &self.log_probs {
             (data.starts, data.resumed) = (Some(one_row(log_probs).into()), true);
         }
@@ -49,6 +52,7 @@ impl OnlineFilter {
                 expected,
             });
         }
+        let model = model.suited_to(&data, Goal::Resuming)?;
         let mut last = vec![0.0; model.num_states()];
         let outputs = FilterOutputs {
             last: Some(Sink::new(&mut last, model.num_states())),
@@ -65,7 +69,12 @@ impl OnlineFilter {
         let lag = |entry: usize| {
             data.lag(0, data.num_rows(), (len - entry).div_ceil(width), entry % width)
         };
-        self.history = (0..len).map(lag).collect();
+        let num_controls = data.table(Source::Controls).width();
+        let num_past = if model.emissions.design().lags_controls { model.num_lags() } else { 0 };
+        let past = ndarray::indices((num_past, num_controls)).into_iter();
+        let past =
+            past.map(|(back, column)| data.control_lag(0, data.num_rows(), back + 1, column));
+        (self.history, self.past_controls) = ((0..len).map(lag).collect(), past.collect());
         self.log_probs = Some(last);
         self.log_likelihood += totals.log_likelihood;
         self.num_steps += rows.num_rows();

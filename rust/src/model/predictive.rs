@@ -73,10 +73,13 @@ impl Model {
     ) -> Result<()> {
         let (width, num_lags, size) =
             (self.num_outputs(), self.num_lags(), self.num_emitting_states());
-        let lens = [width * num_lags, width, data.table(Source::Controls).width(), size];
+        let num_controls = data.table(Source::Controls).width();
+        let num_past =
+            if self.emissions.design().lags_controls { num_lags * num_controls } else { 0 };
+        let lens = [width * num_lags, width, num_controls, num_past, size];
         let checked_every = CHECKPOINT_CELLS.div_ceil(size * width.max(1));
-        let visit_frame = |frame: &Frame, buffers: &mut [Vec<f64>; 4]| {
-            let [lags, outputs, controls, weights] = buffers;
+        let visit_frame = |frame: &Frame, buffers: &mut [Vec<f64>; 5]| {
+            let [lags, outputs, controls, past_controls, weights] = buffers;
             for (lane, segment) in frame.segments.iter().enumerate() {
                 for step in 0..segment.len {
                     if (segment.row + step) % checked_every == 0 {
@@ -87,8 +90,11 @@ impl Model {
                     }
                     read_row(frame, Source::Obs, [step, 0, lane], outputs);
                     read_row(frame, Source::Controls, [step, 0, lane], controls);
+                    for (back, row) in (1..).zip(past_controls.chunks_mut(num_controls.max(1))) {
+                        read_row(frame, Source::Controls, [step, back, lane], row);
+                    }
                     read_row(frame, Source::Weights, [step, 0, lane], weights);
-                    let inputs = Inputs { lags, width, controls, transitions: &[] };
+                    let inputs = Inputs { lags, width, controls, past_controls, transitions: &[] };
                     visit(
                         segment.row + step,
                         outputs,

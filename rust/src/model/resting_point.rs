@@ -16,7 +16,7 @@ pub fn resting_point(models: &[(&Model, &[f64])], width: usize) -> Vec<f64> {
     let mut factor = GivensQr::new(width);
     for &(model, controls) in models.iter().filter(|(model, _)| model.num_outputs() == width) {
         let lags = vec![0.0; width * model.num_lags()];
-        let inputs = Inputs { lags: &lags, width, controls, transitions: &[] };
+        let inputs = Inputs { lags: &lags, width, controls, ..Inputs::default() };
         for state in 0..model.num_model_states() {
             let mut weights = Array2::zeros((width, lags.len()));
             model.emissions.write_lag_weights(state, &mut weights);

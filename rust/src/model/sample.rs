@@ -21,6 +21,9 @@ impl Model {
         states: &mut [i64],
         obs: &mut [f64],
     ) -> Result<()> {
+        if let Some(wider) = self.widened_for(data)? {
+            return wider.sample(data, seed, states, obs);
+        }
         let (num_rows, num_sequences, width) =
             (data.num_rows(), data.ends.len(), self.num_outputs());
         let num_draws = states.len() / num_rows * num_sequences;
@@ -52,8 +55,14 @@ impl Model {
                         let (next, probabilities) = stepper.transitions(state);
                         state = next[pick(probabilities, generator.random())];
                     }
-                    let shown = self.chain.model_state(state);
-                    self.emissions.sample(shown, &stepper.inputs(), &mut generator, &mut outputs);
+                    let (shown, emitting) =
+                        (self.chain.model_state(state), self.chain.emitting_state(state));
+                    self.emissions.sample(
+                        emitting,
+                        &stepper.inputs(),
+                        &mut generator,
+                        &mut outputs,
+                    );
                     stepper.push(&outputs);
                     states.set(first_row + row, 0, shown as i64);
                     obs.set_row(first_row + row, &outputs);

@@ -1,6 +1,6 @@
 //! The E-step: smoothed probabilities, and as many statistics as the caller wants.
 
-use super::{Model, Statistics};
+use super::{Goal, Model, Statistics};
 use crate::data::{Data, Frame, Sink, Source};
 use crate::error::Result;
 use crate::inference::*;
@@ -40,10 +40,10 @@ impl Pass for Smoothing<'_> {
     }
 
     fn visit(&self, posterior: &Posterior, sum: &mut Statistics) -> Result<()> {
-        posterior.add_start_counts(&mut sum.chain.starts);
         match self.collect {
-            Collect::Starts => {}
-            Collect::Counts => posterior.add_transition_counts(&mut sum.chain.transitions.counts),
+            Collect::Starts | Collect::Counts => {
+                self.model.chain.collect_counts(posterior, &mut sum.chain)
+            }
             Collect::Everything => {
                 self.model.chain.collect(posterior, &mut sum.chain)?;
                 self.model.collect_emissions(posterior.frame(), posterior.smoothed(), sum);
@@ -71,6 +71,16 @@ impl Pass for Smoothing<'_> {
 
 impl Model {
     pub fn smooth(
+        &self,
+        data: &Data,
+        collect: Collect,
+        outputs: SmoothOutputs,
+    ) -> Result<Statistics> {
+        Ok(self.smooth_in_full(data, Goal::Probabilities, collect, outputs)?.1)
+    }
+
+    /// On the chain that it has, whose sums are left to collapse.
+    pub(super) fn smooth_as_is(
         &self,
         data: &Data,
         collect: Collect,

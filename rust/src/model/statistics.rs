@@ -33,13 +33,7 @@ impl Statistics {
                 ..Self::default()
             };
         }
-        let transitions = Sums::of_counts(model.statistics_len(collect));
-        let chain = ChainSums {
-            starts: vec![0.0; model.chain.num_states()],
-            transitions,
-            initial: Sums::default(),
-        };
-        Self { chain, ..Self::default() }
+        Self { chain: model.chain.zero_counts(collect == Collect::Counts), ..Self::default() }
     }
 
     /// Both must come from the same model.
@@ -99,11 +93,7 @@ impl Model {
         &'a self,
         statistics: &'a Statistics,
     ) -> impl Iterator<Item = ((usize, usize), f64)> + 'a {
-        let shown = |(from, to)| (self.chain.model_state(from), self.chain.model_state(to));
-        self.chain
-            .count_positions()
-            .map(shown)
-            .zip(statistics.chain.transitions.counts.iter().copied())
+        self.chain.count_positions().zip(statistics.chain.transitions.counts.iter().copied())
     }
 
     pub fn require_room(&self, collect: Collect) -> Result<()> {

@@ -13,21 +13,30 @@ pub struct Stepper<'a> {
     /// The latest `num_lags` rows of outputs, oldest first.
     pub lags: Vec<f64>,
     controls: Vec<f64>,
+    /// Empty unless the emissions read them.
+    past_controls: Vec<f64>,
+    sequence: usize,
     given_transitions: Vec<f64>,
-    /// For transitions that vary: every state, and room for a row of probabilities.
-    every_state: Vec<usize>,
+    /// For transitions that vary: the chain state that each model state leads to, and its probability.
+    successors: Vec<usize>,
     row: Vec<f64>,
 }
 
 impl<'a> Stepper<'a> {
     pub fn new(model: &'a Model, data: &'a Data<'a>) -> Self {
-        let row_len = if model.matrix().is_some() { 0 } else { model.num_states() };
+        let row_len =
+            if model.matrix().is_some() { 0 } else { model.chain.transitions.num_states() };
+        let num_past = if model.emissions.design().lags_controls { model.num_lags() } else { 0 };
         Self {
-            probabilities: model.chain.transitions.probabilities(),
+            probabilities: model
+                .matrix()
+                .map_or(model.chain.transitions.probabilities(), Probabilities::Constant),
+            past_controls: vec![0.0; num_past * data.table(Source::Controls).width()],
+            sequence: 0,
             lags: vec![0.0; model.num_outputs() * model.num_lags()],
             controls: vec![0.0; data.table(Source::Controls).width()],
             given_transitions: vec![0.0; data.table(Source::Transitions).width()],
-            every_state: (0..row_len).collect(),
+            successors: (0..row_len).collect(),
             row: vec![0.0; row_len],
             model,
             data,
@@ -37,6 +46,7 @@ impl<'a> Stepper<'a> {
     /// Takes the lags that precede a sequence. Missing ones become zero: transitions read them so,
     /// and callers refuse those that emissions would read.
     pub fn begin(&mut self, sequence: usize) {
+        self.sequence = sequence;
         for (back, lag) in self.lags.iter_mut().rev().enumerate() {
             let history = self.data.history.filter(|rows| back < rows.num_columns());
             let value =
@@ -50,6 +60,10 @@ impl<'a> Stepper<'a> {
     pub fn seek(&mut self, row: usize) {
         self.data.table(Source::Controls).read_row(row, &mut self.controls);
         self.data.table(Source::Transitions).read_row(row, &mut self.given_transitions);
+        for (entry, value) in self.past_controls.iter_mut().enumerate() {
+            let (step, width) = (row - self.data.rows_of(self.sequence).start, self.controls.len());
+            *value = self.data.control_lag(self.sequence, step, 1 + entry / width, entry % width);
+        }
     }
 
     #[inline]
@@ -68,6 +82,7 @@ impl<'a> Stepper<'a> {
             lags: &self.lags,
             width,
             controls: &self.controls,
+            past_controls: &self.past_controls,
             transitions: &self.given_transitions,
         }
     }
@@ -82,9 +97,16 @@ impl<'a> Stepper<'a> {
             }
             Probabilities::Varying(varying) => {
                 let mut row = std::mem::take(&mut self.row);
-                varying.row(origin, &self.inputs(), &mut row);
+                let mut state = origin;
+                if let Some(runs) = self.model.chain.runs {
+                    state = origin % runs.num_states;
+                    for (next, successor) in self.successors.iter_mut().enumerate() {
+                        *successor = runs.successor(origin, next);
+                    }
+                }
+                varying.row(state, &self.inputs(), &mut row);
                 self.row = row;
-                (&self.every_state, &self.row)
+                (&self.successors, &self.row)
             }
         }
     }
@@ -97,6 +119,6 @@ impl<'a> Stepper<'a> {
                 .collect());
         }
         self.seek(self.data.rows_of(sequence).start);
-        self.model.chain.initial.probabilities(&self.inputs())
+        self.model.chain.start(&self.inputs())
     }
 }

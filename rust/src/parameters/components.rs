@@ -27,7 +27,8 @@ fn moved(part: &Definition, own: &Parameter, offsets: &[f64]) -> Vec<f64> {
     let of_entry = |(entry, &value): (usize, &f64)| match own.leaders.get(entry) {
         Some(&Some(leader)) if matches!(own.domain(), Domain::Bias(_)) => {
             let has_variance = part.get("covariances").is_some();
-            value + offsets[leader] * if has_variance { part.predictor_scale(leader) } else { SPREAD }
+            value
+                + offsets[leader] * if has_variance { part.predictor_scale(leader) } else { SPREAD }
         }
         Some(&Some(leader)) => value * (SPREAD * offsets[leader / whole * whole]).exp(),
         _ => value,

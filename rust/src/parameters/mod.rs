@@ -1,8 +1,8 @@
 //! Parameters as plain data. A kind of part declares its own once, and checking, tying, permuting,
 //! counting, bounding and extrapolating them are written here for all kinds.
 
-mod coordinates;
 mod components;
+mod coordinates;
 mod covariance;
 mod declaration;
 mod definition;

@@ -44,7 +44,7 @@ impl Definition {
                 controls.push(column);
             }
         }
-        let design = Arc::new(Design { outputs, num_lags, controls });
+        let design = Arc::new(Design { outputs, num_lags, controls, lags_controls: false });
         Ok(Self { path: path.into(), design, children, ..self.clone() })
     }
 }

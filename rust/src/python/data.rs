@@ -131,6 +131,12 @@ impl Data {
         Ok(new)
     }
 
+    fn with_past_controls(&self, rows: &Bound<'_, PyArray2<f64>>) -> PyResult<Self> {
+        let mut new = self.copy(rows.py());
+        new.inner.past_controls = Some(new.rows(rows)?);
+        Ok(new)
+    }
+
     fn scales(&self, py: Python<'_>) -> PyResult<Vec<f64>> {
         self.run(py, |data| Ok(data::scales(data).0))
     }
@@ -154,7 +160,7 @@ impl Data {
 /// The design that reads every column.
 fn whole(data: &data::Data, num_lags: usize) -> Design {
     let controls = (0..data.table(Source::Controls).width()).collect();
-    Design { outputs: 0..data.table(Source::Obs).width(), num_lags, controls }
+    Design { outputs: 0..data.table(Source::Obs).width(), num_lags, controls, lags_controls: false }
 }
 
 fn require(is_sound: bool, expected: &'static str) -> PyResult<()> {

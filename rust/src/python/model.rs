@@ -14,7 +14,7 @@ use super::statistics::Statistics;
 use crate::data;
 use crate::error::Result;
 use crate::inference::Chain;
-use crate::model::{self, Collect, FilterOutputs, Reads, SmoothOutputs};
+use crate::model::{self, Collect, FilterOutputs, Goal, Reads, SmoothOutputs};
 
 type Array = Option<Py<PyAny>>;
 
@@ -82,7 +82,16 @@ impl Model {
 
     #[getter]
     fn entry_states(&self) -> Vec<usize> {
-        self.0.chain.transitions.entry_states()
+        self.0.chain.entry_states()
+    }
+
+    #[getter]
+    fn num_emitting_states(&self) -> usize {
+        self.0.num_emitting_states()
+    }
+
+    fn by_emitting_state(&self) -> Self {
+        Self(self.0.by_emitting_state())
     }
 
     fn parts(&self) -> HashMap<String, Part> {
@@ -124,7 +133,10 @@ impl Model {
         let mut filtered = Output::<f64>::when(filtered, py, &[num_rows, self.num_states()])?;
         let mut predicted = Output::<f64>::when(predicted, py, &[num_rows, self.num_states()])?;
         let mut log_densities = Output::<f64>::when(log_densities, py, &[num_rows])?;
-        let mut last = Output::<f64>::when(last, py, &[num_sequences, self.0.num_states()])?;
+        let suited = |_: &model::Model, data: &data::Data| self.0.suited_to(data, Goal::Resuming);
+        let resumable = last.then(|| self.run(data, Reads::Everything, suited)).transpose()?;
+        let model = resumable.as_deref().unwrap_or(&self.0);
+        let mut last = Output::<f64>::when(last, py, &[num_sequences, model.num_states()])?;
         let mut scores = Output::<f64>::new(py, &[num_sequences])?;
         let outputs = FilterOutputs {
             filtered: filtered.sink(),
@@ -133,8 +145,7 @@ impl Model {
             last: last.sink(),
             scores: scores.sink(),
         };
-        let totals =
-            self.run(data, Reads::Everything, |model, data| model.filter(data, outputs))?;
+        let totals = self.run(data, Reads::Everything, |_, data| model.filter(data, outputs))?;
         Ok(Inference {
             filtered: filtered.finish(),
             predicted: predicted.finish(),
@@ -198,7 +209,7 @@ impl Model {
     }
 
     fn log_transitions(&self, data: &Bound<'_, Data>) -> PyResult<Array> {
-        let (num_rows, size) = (data.get().num_rows(), self.0.num_states());
+        let (num_rows, size) = (data.get().num_rows(), self.num_states());
         let mut logs = Output::<f64>::new(data.py(), &[size, num_rows, size])?;
         let mut of_origins = logs.values().chunks_mut(num_rows * size).enumerate();
         self.run(data, Reads::Transitions, |model, data| {
@@ -304,11 +315,7 @@ impl Model {
         py: Python<'py>,
         statistics: &Statistics,
     ) -> Bound<'py, PyArray1<f64>> {
-        let starts = &statistics.inner.chain.starts;
-        self.0
-            .chain
-            .in_model_states(&starts[..starts.len().min(self.0.num_states())])
-            .into_pyarray(py)
+        statistics.inner.chain.starts.clone().into_pyarray(py)
     }
 
     #[pyo3(signature = (statistics, *, dense=true))]

@@ -53,13 +53,15 @@ impl Filter {
         history: Vec<f64>,
         log_likelihood: f64,
         num_steps: usize,
+        past_controls: Vec<f64>,
     ) -> Self {
-        Self(OnlineFilter { log_probs, history, log_likelihood, num_steps })
+        Self(OnlineFilter { log_probs, history, past_controls, log_likelihood, num_steps })
     }
 
-    fn __getnewargs__(&self) -> (Option<Vec<f64>>, Vec<f64>, f64, usize) {
-        let OnlineFilter { log_probs, history, log_likelihood, num_steps } = self.0.clone();
-        (log_probs, history, log_likelihood, num_steps)
+    fn __getnewargs__(&self) -> (Option<Vec<f64>>, Vec<f64>, f64, usize, Vec<f64>) {
+        let OnlineFilter { log_probs, history, past_controls, log_likelihood, num_steps } =
+            self.0.clone();
+        (log_probs, history, log_likelihood, num_steps, past_controls)
     }
 
     #[getter]
@@ -70,6 +72,11 @@ impl Filter {
     #[getter]
     fn history(&self) -> Vec<f64> {
         self.0.history.clone()
+    }
+
+    #[getter]
+    fn past_controls(&self) -> Vec<f64> {
+        self.0.past_controls.clone()
     }
 
     #[getter]

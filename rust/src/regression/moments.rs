@@ -2,7 +2,7 @@
 //!
 //! Raw sums of squares would not survive timestamps, prices or states that lie far apart.
 
-use ndarray::Array2;
+use ndarray::{Array2, ArrayView2};
 use serde::{Deserialize, Serialize};
 
 use super::centred::Centred;
@@ -194,6 +194,36 @@ impl Moments {
                 );
             }
         }
+    }
+
+    /// With a new regressor for each row of `map`, which weighs `[1, regressors]`.
+    pub fn with_regressors(&self, map: ArrayView2<f64>) -> Self {
+        let (width, num_x, count) = (self.mean.len(), self.num_regressors, map.nrows());
+        let (size, is_coupled) = (width - num_x, self.num_full_rows == width);
+        let mut new = Self { weight: self.weight, ..Self::new(count, size, is_coupled) };
+        let weights =
+            |i: usize| &map.to_slice().expect("standard layout")[i * (1 + num_x)..][1..=num_x];
+        let mut products = scratch::<f64>(width);
+        for i in 0..count {
+            products.fill(0.0);
+            for (x, weight) in weights(i).iter().enumerate().filter(|(_, weight)| **weight != 0.0) {
+                products
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(c, sum)| *sum += weight * self.centred(x, c));
+            }
+            let row = &mut new.products[i * (count + size)..][..count + size];
+            (i..count).for_each(|j| row[j] = dot(weights(j), &products));
+            row[count..].copy_from_slice(&products[num_x..]);
+            new.mean[i] = map[[i, 0]] + dot(weights(i), &self.mean);
+        }
+        new.mean[count..].copy_from_slice(&self.mean[num_x..]);
+        for d in 0..size {
+            for e in d..if is_coupled { size } else { d + 1 } {
+                new.add_spread(d, e, self.centred(num_x + d, num_x + e));
+            }
+        }
+        new
     }
 
     /// A Cholesky factorisation that passes over redundant regressors.

@@ -1,79 +1,148 @@
-//! The initial distribution and the transitions together, since a stationary start ties them.
+//! The initial distribution and the transitions together, and the chain that the recursions run.
+//!
+//! That chain has the model's states, or one for each age of a visit, or one for each run of recent
+//! states. Only this file and `sums` know both kinds of state.
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
+use super::expansion::Expansion;
 use super::interface::require_controls;
-use super::stationary_start::Stationary;
-use super::{INITIAL_KINDS, Initial, InitialKind, KINDS, Kind, Probabilities, Transitions};
-use crate::data::{Data, Frame, Source};
+use super::semi_markov::{Ages, Horizon};
+use super::{INITIAL_KINDS, Initial, InitialKind, KINDS, Kind, Runs, Transitions};
+use crate::data::{Data, Frame, Inputs, Source};
 use crate::error::{Error, Result};
-use crate::inference::{Matrix, Posterior};
-use crate::parameters::{Definition, weighted_log_sum};
-use crate::regression::Sums;
+use crate::inference::{Matrix, StateMap};
+use crate::parameters::Definition;
 use crate::simd::*;
-
-/// A step under a stationary start is halved at most this often before it is given up.
-const MOST_HALVINGS: usize = 12;
-/// A fall of that step's objective by less than this share is rounding.
-const ROUNDING: f64 = 1e-14;
 
 #[derive(Clone)]
 pub struct MarkovChain {
     pub initial: Arc<dyn Initial>,
     pub transitions: Arc<dyn Transitions>,
-    /// The model's, of which the chain may have more.
-    num_model_states: usize,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct ChainSums {
-    /// The expected number of sequences that begin in each chain state.
-    pub starts: Vec<f64>,
-    pub initial: Sums,
-    pub transitions: Sums,
-}
-
-impl ChainSums {
-    pub fn merge(&mut self, other: &Self) {
-        crate::linalg::add_to(&mut self.starts, &other.starts);
-        self.initial.merge(&other.initial);
-        self.transitions.merge(&other.transitions);
-    }
+    pub runs: Option<Runs>,
+    ages: Option<Arc<Ages>>,
+    pub(super) expansion: Option<Arc<Expansion>>,
+    /// Whether results speak of the chain's own states.
+    is_unmapped: bool,
 }
 
 impl MarkovChain {
-    pub fn new(init: &Definition, trans: &Definition, num_model_states: usize) -> Result<Self> {
+    /// `runs` are those of the emissions.
+    pub fn new(
+        init: &Definition,
+        trans: &Definition,
+        num_model_states: usize,
+        runs: Option<Runs>,
+    ) -> Result<Self> {
         let transitions = (Kind::find(KINDS, trans.kind)?.build)(trans, num_model_states)?;
         let initial = (InitialKind::find(INITIAL_KINDS, init.kind)?.build)(init, &transitions)?;
-        Ok(Self { initial, transitions, num_model_states })
+        if runs.is_some() && transitions.as_semi_markov().is_some() {
+            return Err(Error::Invalid(
+                "durations cannot go with the mean-adjusted form; use lag_form=\"intercept\", or \
+                 GaussianEmissions with lag_weights"
+                    .into(),
+            ));
+        }
+        let expansion = runs.map(|runs| runs.expand(&*transitions)).transpose()?.map(Arc::new);
+        let new = Self { initial, transitions, runs, ages: None, expansion, is_unmapped: false };
+        Ok(new.with_horizon(Horizon::USUAL)?.unwrap_or(new))
+    }
+
+    /// The chain with the ages of this horizon, unless that is this one.
+    pub fn with_horizon(&self, horizon: Horizon) -> Result<Option<Self>> {
+        let is_same = self.ages.as_ref().is_some_and(|ages| ages.serve(horizon));
+        let Some(part) = self.transitions.as_semi_markov().filter(|_| !is_same) else {
+            return Ok(None);
+        };
+        let ages = Ages::new(part, self.initial.as_stationary().is_some(), horizon)?;
+        let expansion = Some(Arc::new(ages.expand(part)?));
+        Ok(Some(Self { ages: Some(Arc::new(ages)), expansion, ..self.clone() }))
+    }
+
+    pub fn ages(&self) -> Option<&Ages> {
+        self.ages.as_deref()
+    }
+
+    /// The same chain, with results for each of the states that emit.
+    pub fn by_emitting_state(&self) -> Self {
+        Self { is_unmapped: self.runs.is_some(), ..self.clone() }
     }
 
     pub fn num_states(&self) -> usize {
-        self.transitions.num_states()
+        self.expansion.as_ref().map_or(self.transitions.num_states(), |own| own.shares.len())
     }
 
     pub fn matrix(&self) -> Option<&Matrix> {
-        self.transitions.matrix()
+        self.expansion.as_ref().map_or(self.transitions.matrix(), |own| own.matrix.as_ref())
     }
 
-    /// The model state that a chain state stands for.
+    pub fn state_map(&self) -> Option<&StateMap> {
+        self.expansion.as_ref().filter(|_| !self.is_unmapped).map(|own| &own.map)
+    }
+
+    /// The state of the results that a chain state stands for.
+    #[inline]
     pub fn model_state(&self, state: usize) -> usize {
-        self.transitions.state_map().map_or(state, |map| map.of(state))
+        self.state_map().map_or(state, |map| map.of(state))
     }
 
-    /// Sums numbers for the chain states into numbers for the model's.
-    pub fn in_model_states(&self, values: &[f64]) -> Vec<f64> {
-        let mut sums = vec![0.0; self.num_model_states];
-        values.iter().enumerate().for_each(|(state, value)| sums[self.model_state(state)] += value);
-        sums
+    /// The state that the emissions know a chain state as.
+    #[inline]
+    pub fn emitting_state(&self, state: usize) -> usize {
+        if self.runs.is_some() { state } else { self.model_state(state) }
     }
 
-    /// For transitions that vary.
+    /// For each model state, the chain state in which a visit with no past begins.
+    pub fn entry_states(&self) -> Vec<usize> {
+        let mut entries =
+            vec![0; self.state_map().map_or(self.num_states(), StateMap::num_model_states)];
+        (0..self.num_states()).rev().for_each(|state| entries[self.model_state(state)] = state);
+        entries
+    }
+
+    /// The distribution of the chain states, given a sequence's first row.
+    pub fn start(&self, inputs: &Inputs) -> Result<Vec<f64>> {
+        let start = self.initial.probabilities(inputs)?;
+        let Some(own) = &self.expansion else { return Ok(start) };
+        Ok(own.shares.iter().enumerate().map(|(at, share)| share * start[own.map.of(at)]).collect())
+    }
+
+    /// Likewise in logs, for all lanes.
+    pub fn log_start(&self, frame: &Frame, out: &mut [Lanes]) -> Result<()> {
+        let Some(own) = &self.expansion else { return self.initial.log_probabilities(frame, out) };
+        let mut logs = scratch::<Lanes>(own.map.num_model_states());
+        self.initial.log_probabilities(frame, &mut logs)?;
+        for (state, (out, share)) in out.iter_mut().zip(&own.shares).enumerate() {
+            let log_share = share.ln();
+            out.0 = logs[own.map.of(state)].0.map(|log| log + log_share);
+        }
+        Ok(())
+    }
+
+    /// For transitions that vary, between chain states.
     pub fn log_transitions(
+        &self,
+        frame: &Frame,
+        origin: usize,
+        steps: Range<usize>,
+        out: &mut [Lanes],
+    ) -> Result<()> {
+        let Some(runs) = self.runs else {
+            return self.log_model_transitions(frame, origin, steps, out);
+        };
+        let (mut logs, len) = (scratch::<Lanes>(runs.num_states * STRIDE), steps.len());
+        self.log_model_transitions(frame, origin % runs.num_states, steps, &mut logs)?;
+        out.chunks_mut(STRIDE)
+            .for_each(|column| column[..len].fill(Lanes([f64::NEG_INFINITY; LANES])));
+        for (state, logs) in logs.chunks(STRIDE).enumerate() {
+            out[runs.successor(origin, state) * STRIDE..][..len].copy_from_slice(&logs[..len]);
+        }
+        Ok(())
+    }
+
+    /// Likewise, between the model's states.
+    pub fn log_model_transitions(
         &self,
         frame: &Frame,
         origin: usize,
@@ -107,121 +176,5 @@ impl MarkovChain {
             .iter()
             .copied()
             .find(|&column| data.table(Source::Controls).get(0, column).is_nan())
-    }
-
-    /// The origin and the destination of each transition count.
-    pub fn count_positions(&self) -> Box<dyn Iterator<Item = (usize, usize)> + '_> {
-        let size = self.num_states();
-        match self.matrix() {
-            Some(matrix) => Box::new(matrix.pattern.positions()),
-            None => Box::new((0..size * size).map(move |entry| (entry / size, entry % size))),
-        }
-    }
-
-    pub fn num_counts(&self) -> usize {
-        self.matrix().map_or(self.num_states().pow(2), |matrix| matrix.values.len())
-    }
-
-    /// With all that an M-step needs.
-    pub fn zero(&self) -> ChainSums {
-        let own = self.transitions.varying().map_or_else(Sums::default, |varying| varying.zero());
-        ChainSums {
-            starts: vec![0.0; self.num_states()],
-            initial: self.initial.zero(),
-            transitions: Sums { counts: vec![0.0; self.num_counts()], ..own },
-        }
-    }
-
-    /// Collects all but the starts.
-    pub fn collect(&self, posterior: &Posterior, sums: &mut ChainSums) -> Result<()> {
-        let (frame, sums_of_transitions) = (posterior.frame(), &mut sums.transitions);
-        if frame.starting != 0 {
-            self.initial.collect(posterior, &mut sums.initial);
-        }
-        let Probabilities::Varying(varying) = self.transitions.probabilities() else {
-            posterior.add_transition_counts(&mut sums_of_transitions.counts);
-            return Ok(());
-        };
-        let is_stationary = self.initial.as_stationary().is_some();
-        let mut entered = frame.live[..frame.len].to_vec();
-        entered[0] &= if is_stationary { ALL_LANES } else { !frame.starting };
-        let mut counts = std::mem::take(&mut sums_of_transitions.counts);
-        let mut pairs = |steps: Range<usize>, columns: &mut [Lanes]| {
-            let len = steps.len().next_multiple_of(STEP_TILE);
-            columns.chunks_mut(STRIDE).for_each(|column| column[..len].fill(Lanes::ZERO));
-            posterior.add_pairs(steps.clone(), columns);
-            vectorized!(|s| for (count, column) in counts.iter_mut().zip(columns.chunks(STRIDE)) {
-                let mut sum = splat(s, 0.0);
-                for pair in &column[..len] {
-                    sum += pair.load(s);
-                }
-                *count += sum.reduce_sum();
-            });
-            if is_stationary && steps.start == 0 {
-                Stationary::add_pairs(varying, posterior, columns)
-            } else {
-                Ok(())
-            }
-        };
-        varying.collect(frame, &entered, &mut pairs, sums_of_transitions)?;
-        sums_of_transitions.counts = counts;
-        Ok(())
-    }
-
-    /// The sums that the transitions learn from, with the pull of a stationary start.
-    fn effective_sums<'a>(&self, sums: &'a ChainSums) -> Cow<'a, Sums> {
-        let mut effective = Cow::Borrowed(&sums.transitions);
-        if let Some((stationary, matrix)) = self.initial.as_stationary().zip(self.matrix()) {
-            stationary.add_counts(matrix, &sums.starts, &mut effective.to_mut().counts);
-        }
-        effective
-    }
-
-    /// Under a stationary start and constant transitions, what their M-step has to raise.
-    fn joint_objective(&self, trans: &Definition, sums: &ChainSums) -> Option<f64> {
-        let (stationary, matrix) = self.initial.as_stationary().zip(self.matrix())?;
-        let of_starts = weighted_log_sum(&sums.starts, &stationary.probabilities);
-        Some(
-            of_starts
-                + weighted_log_sum(&sums.transitions.counts, &matrix.values)
-                + trans.log_prior(),
-        )
-    }
-
-    /// The M-step. It updates the definitions, and returns the chain that they then make.
-    pub fn maximize(
-        &self,
-        sums: &ChainSums,
-        init: &mut Definition,
-        trans: &mut Definition,
-    ) -> Result<Self> {
-        self.initial.maximize(&sums.starts, &sums.initial, init)?;
-        let before = self.joint_objective(trans, sums).map(|objective| (objective, trans.clone()));
-        self.transitions.maximize(&self.effective_sums(sums), trans)?;
-        let Some((objective, old)) = before else {
-            return Self::new(init, trans, self.num_model_states);
-        };
-        // That was one step of a fixed-point iteration, which EM repeats. It only has to be uphill.
-        for _ in 0..MOST_HALVINGS {
-            if let Ok(chain) = Self::new(init, trans, self.num_model_states)
-                && chain.joint_objective(trans, sums)
-                    >= Some(objective - ROUNDING * objective.abs())
-            {
-                return Ok(chain);
-            }
-            *trans = old.halfway_to(trans).ok_or_else(Error::overflow)?;
-        }
-        *trans = old;
-        Ok(self.clone())
-    }
-
-    pub fn gradient(
-        &self,
-        sums: &ChainSums,
-        init: &mut Definition,
-        trans: &mut Definition,
-    ) -> Result<()> {
-        self.initial.gradient(&sums.starts, &sums.initial, init)?;
-        self.transitions.gradient(&self.effective_sums(sums), trans)
     }
 }

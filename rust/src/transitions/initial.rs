@@ -16,16 +16,16 @@ pub const INITIAL: InitialKind = InitialKind {
 };
 
 struct Vector {
-    /// The chain state of each entry of the parameter.
+    /// The state of each entry of the parameter.
     states: Vec<usize>,
-    /// For every chain state.
+    /// For every state.
     probabilities: Vec<f64>,
     logs: Vec<f64>,
 }
 
 fn build(definition: &Definition, transitions: &Arc<dyn Transitions>) -> Result<Arc<dyn Initial>> {
-    let (init, entries) = (&definition["init"], transitions.entry_states());
-    let states: Vec<usize> = init.places().map(|state| entries[state]).collect();
+    let init = &definition["init"];
+    let states: Vec<usize> = init.places().collect();
     let mut probabilities = vec![0.0; transitions.num_states()];
     states.iter().zip(&init.values).for_each(|(&state, &value)| probabilities[state] = value);
     Ok(Arc::new(Vector {

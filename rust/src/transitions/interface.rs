@@ -1,12 +1,13 @@
 //! What a kind of transition does, and a kind of initial distribution.
 //!
-//! Both speak of chain states, which are the model's unless `Transitions::state_map` says otherwise.
+//! Both speak of the model's states, whatever chain `MarkovChain` makes of them.
 
 use std::ops::Range;
 
+use super::semi_markov::SemiMarkov;
 use crate::data::{Design, Frame, Inputs, Source};
 use crate::error::{Error, Result};
-use crate::inference::{Matrix, Posterior, StateMap};
+use crate::inference::{Matrix, Posterior};
 use crate::parameters::Definition;
 use crate::regression::Sums;
 use crate::simd::*;
@@ -17,7 +18,8 @@ pub enum Probabilities<'a> {
 }
 
 /// `Sums::counts` has the expected number of each transition: one for each entry of a constant
-/// matrix's pattern, or else for each pair of states.
+/// matrix's pattern, or else for each pair of states. Under a stationary start and a constant
+/// matrix, `Sums::totals` has the number of sequences that it would begin in each state.
 pub trait Transitions: Send + Sync {
     fn probabilities(&self) -> Probabilities<'_>;
     /// Raises the expected log-likelihood plus the log prior. `next` holds the present values.
@@ -25,9 +27,8 @@ pub trait Transitions: Send + Sync {
     /// Of the log-likelihood; for probabilities, their expected counts. `out` holds zeros.
     fn gradient(&self, sums: &Sums, out: &mut Definition) -> Result<()>;
 
-    /// For a chain that has more states than its model. A visit begins in the first chain state of
-    /// its model state.
-    fn state_map(&self) -> Option<&StateMap> {
+    /// If the probabilities are only the long-run averages of ones that depend on a visit's age.
+    fn as_semi_markov(&self) -> Option<&SemiMarkov> {
         None
     }
 }
@@ -56,9 +57,9 @@ pub trait Varying {
     fn collect(&self, frame: &Frame, entered: &[u8], pairs: Pairs, sums: &mut Sums) -> Result<()>;
 }
 
-/// `starts` is the expected number of sequences that begin in each chain state.
+/// `starts` is the expected number of sequences that begin in each state.
 pub trait Initial: Send + Sync {
-    /// One vector for each chain state.
+    /// One vector for each state.
     fn log_probabilities(&self, frame: &Frame, out: &mut [Lanes]) -> Result<()>;
     /// Given a sequence's first row.
     fn probabilities(&self, inputs: &Inputs) -> Result<Vec<f64>>;
@@ -96,14 +97,6 @@ impl dyn Transitions + '_ {
             Probabilities::Constant(matrix) => matrix.num_states(),
             Probabilities::Varying(varying) => varying.num_states(),
         }
-    }
-
-    /// For each model state, the chain state in which a visit to it begins.
-    pub fn entry_states(&self) -> Vec<usize> {
-        let Some(map) = self.state_map() else { return (0..self.num_states()).collect() };
-        let mut entries = vec![0; map.num_model_states()];
-        (0..self.num_states()).rev().for_each(|state| entries[map.of(state)] = state);
-        entries
     }
 }
 

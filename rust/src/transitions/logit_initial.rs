@@ -23,18 +23,12 @@ pub const LOGIT_INITIAL: InitialKind = InitialKind {
 
 struct LogitInitial {
     softmax: Softmax,
-    /// The chain state of each class.
-    entries: Vec<usize>,
     num_states: usize,
 }
 
 fn build(definition: &Definition, transitions: &Arc<dyn Transitions>) -> Result<Arc<dyn Initial>> {
     let softmax = Softmax { coefficients: Coefficients::new(definition) };
-    Ok(Arc::new(LogitInitial {
-        softmax,
-        entries: transitions.entry_states(),
-        num_states: transitions.num_states(),
-    }))
+    Ok(Arc::new(LogitInitial { softmax, num_states: transitions.num_states() }))
 }
 
 impl LogitInitial {
@@ -47,7 +41,7 @@ impl Initial for LogitInitial {
     fn log_probabilities(&self, frame: &Frame, out: &mut [Lanes]) -> Result<()> {
         require_controls(self.design(), frame, 0..1, |_| frame.starting, "init reads")?;
         let (offsets, mut logs) =
-            (self.design().offsets(frame, 0), scratch(self.entries.len() * STRIDE));
+            (self.design().offsets(frame, 0), scratch(self.num_states * STRIDE));
         self.softmax.evaluate(
             0,
             Columns { values: &frame.values, offsets: &offsets },
@@ -55,18 +49,13 @@ impl Initial for LogitInitial {
             true,
             &mut logs,
         );
-        out.fill(Lanes([f64::NEG_INFINITY; LANES]));
-        self.entries
-            .iter()
-            .zip(logs.chunks(STRIDE))
-            .for_each(|(&state, logs)| out[state] = logs[0]);
+        out.iter_mut().zip(logs.chunks(STRIDE)).for_each(|(out, logs)| *out = logs[0]);
         Ok(())
     }
 
     fn probabilities(&self, inputs: &Inputs) -> Result<Vec<f64>> {
-        let (mut classes, mut states) = (vec![0.0; self.entries.len()], vec![0.0; self.num_states]);
-        self.softmax.probabilities(0, inputs, &mut classes);
-        self.entries.iter().zip(classes).for_each(|(&state, p)| states[state] = p);
+        let mut states = vec![0.0; self.num_states];
+        self.softmax.probabilities(0, inputs, &mut states);
         Ok(states)
     }
 
@@ -75,11 +64,10 @@ impl Initial for LogitInitial {
     }
 
     fn collect(&self, posterior: &Posterior, sums: &mut Sums) {
-        let (frame, mut counts) = (posterior.frame(), zeroed::<Lanes>(self.entries.len() * STRIDE));
+        let (frame, mut counts) = (posterior.frame(), zeroed::<Lanes>(self.num_states * STRIDE));
         for lane in lanes_of(frame.starting) {
-            let first: Vec<f64> = posterior.first_smoothed(lane).collect();
-            for (column, &state) in counts.chunks_mut(STRIDE).zip(&self.entries) {
-                column[0].0[lane] = first[state];
+            for (column, first) in counts.chunks_mut(STRIDE).zip(posterior.first_smoothed(lane)) {
+                column[0].0[lane] = first;
             }
         }
         let offsets = self.design().offsets(frame, 0);

@@ -151,7 +151,8 @@ impl Directions {
     /// Each entry trades with the largest of its row.
     fn add_probabilities(&mut self, own: &Parameter, parameter: usize, counts: &[f64]) {
         let pseudo_count = |entry| own.concentrations.get(entry).map_or(0.0, |c: &f64| c - 1.0);
-        for row in own.rows() {
+        // The only entry of a row is 1 by its structure.
+        for row in own.rows().filter(|row| row.len() > 1) {
             let free = row.filter(|&entry| !own.fixed[entry]);
             let (mut inside, mut outside): (Vec<_>, Vec<_>) =
                 free.partition(|&entry| counts[entry] + pseudo_count(entry) >= FEW_COUNTS);

@@ -4,6 +4,7 @@ mod collect;
 mod covariances;
 mod distances;
 mod gaps;
+pub mod mean_adjusted;
 mod precision;
 mod prior;
 mod student;

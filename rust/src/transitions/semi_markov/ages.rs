@@ -1,0 +1,235 @@
+//! The chain with a state for each model state and age of its visit.
+//!
+//! A state's ages are a ladder: each step climbs a rung or jumps to the foot of another. The top
+//! rung stands for all later ages, so a result is exact if no visit is likely to reach it.
+
+use std::ops::Range;
+
+use super::{SemiMarkov, jumps_from};
+use crate::error::{Error, Result};
+use crate::inference::{Matrix, StateMap};
+use crate::regression::Sums;
+use crate::transitions::expansion::{Expansion, sparse_matrix};
+
+/// Before any data is seen, a ladder ends at the age that this share of visits reach.
+const RARE_AGE: f64 = 1e-15;
+/// So many expected visits to the top rungs change no result.
+const HARMLESS_VISITS: f64 = 1e-10;
+/// Each thread's workspace takes about 10 kB for a rung.
+const MOST_RUNGS: usize = 1 << 20;
+
+/// What some work needs of the ladders.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Horizon {
+    /// How many times their usual length those of unbounded durations have.
+    pub stretch: usize,
+    /// No sequence is longer, and none will be resumed.
+    pub longest: usize,
+    /// Whether each path of model states must be one path of the chain, as for Viterbi.
+    pub has_unique_paths: bool,
+}
+
+impl Horizon {
+    pub const USUAL: Self = Self { stretch: 1, longest: usize::MAX, has_unique_paths: false };
+}
+
+struct Ladder {
+    state: usize,
+    /// Its chain states.
+    rungs: Range<usize>,
+    /// As from `Durations::staying_odds`. They go on beyond the top.
+    odds: Vec<f64>,
+}
+
+pub struct Ages {
+    /// One for each state. Under a stationary start a second set may follow, for first visits,
+    /// whose rungs count from the first row. Without it, a sequence starts on any rung.
+    ladders: Vec<Ladder>,
+    is_stationary: bool,
+    /// A ladder with so many rungs has every age that can occur.
+    ample: usize,
+}
+
+pub(super) fn too_long(state: usize) -> Error {
+    let message = format!(
+        "the visits to state {state} can last too long to track their ages, of which all states \
+         together may have {MOST_RUNGS}; lower the mean or the dispersion, or thin the rows"
+    );
+    Error::Diverged(message.into())
+}
+
+/// The probabilities of staying and of leaving, each with its own digits.
+fn chances(odds: f64) -> [f64; 2] {
+    [(1.0 + odds.recip()).recip(), (1.0 + odds).recip()]
+}
+
+/// For each age, the share of visits that reach it.
+fn survival(odds: &[f64]) -> impl Iterator<Item = f64> {
+    odds.iter().scan(1.0, |share, &odds| Some(std::mem::replace(share, *share * chances(odds)[0])))
+}
+
+/// The odds of going on for a visit that was first seen at a random one of its steps.
+fn odds_from_within(odds: &[f64]) -> Vec<f64> {
+    let (mut within, mut later) = (odds.to_vec(), 0.0);
+    for own in within.iter_mut().rev() {
+        later = chances(*own)[0] * (1.0 + later);
+        *own = later;
+    }
+    within
+}
+
+impl Ladder {
+    /// The number of visits of each length, from those that were seen to end at each age and those
+    /// that are only known to have reached it.
+    fn completed(&self, ended: &[f64], censored: &[f64]) -> Vec<f64> {
+        let mut going_on = 0.0;
+        let of_age = |(age, &odds): (usize, &f64)| {
+            let (reached, [stay, leave]) =
+                (going_on + censored.get(age).unwrap_or(&0.0), chances(odds));
+            going_on = reached * stay;
+            ended.get(age).unwrap_or(&0.0) + reached * leave
+        };
+        self.odds.iter().enumerate().map(of_age).collect()
+    }
+
+    /// The share of time that its state spends on each rung.
+    fn long_run_shares(&self) -> impl Iterator<Item = f64> {
+        let (total, len) = (survival(&self.odds).sum::<f64>(), self.rungs.len());
+        let at_top: f64 = survival(&self.odds).skip(len - 1).sum();
+        survival(&self.odds).take(len - 1).chain([at_top]).map(move |share| share / total)
+    }
+}
+
+impl Ages {
+    pub fn new(part: &SemiMarkov, is_stationary: bool, horizon: Horizon) -> Result<Self> {
+        let (durations, mut tables) = (&part.durations, Vec::new());
+        let mut total = 0;
+        for state in 0..part.jumps.row_len() {
+            let mut odds = durations.staying_odds(state, 0)?;
+            let mut len = odds.len();
+            if !durations.is_bounded() {
+                let usual = 1 + survival(&odds).take_while(|&share| share > RARE_AGE).count();
+                len = usual.saturating_mul(horizon.stretch);
+                if horizon.stretch > 1 {
+                    odds = durations.staying_odds(state, len)?;
+                }
+            }
+            total += len;
+            if total > MOST_RUNGS {
+                return Err(too_long(state));
+            }
+            tables.push((len.min(odds.len()), odds));
+        }
+        // A start on any rung needs them all, so short sequences do better with a second set.
+        let is_short = tables.iter().any(|(len, _)| len / 2 > horizon.longest);
+        let has_first_visits = is_stationary && (is_short || horizon.has_unique_paths);
+        let ample = if is_stationary && !has_first_visits { usize::MAX } else { horizon.longest };
+        let firsts = tables.iter().filter(|_| has_first_visits);
+        let firsts: Vec<_> = firsts.map(|(len, odds)| (*len, odds_from_within(odds))).collect();
+
+        let (mut ladders, mut end) = (Vec::new(), 0);
+        for (state, (len, odds)) in
+            tables.into_iter().enumerate().chain(firsts.into_iter().enumerate())
+        {
+            ladders.push(Ladder { state, rungs: end..end + len.min(ample), odds });
+            end += len.min(ample);
+        }
+        Ok(Self { ladders, is_stationary, ample })
+    }
+
+    /// Whether these usual ladders are also those for a horizon.
+    pub fn serve(&self, horizon: Horizon) -> bool {
+        let longest = self.ladders.iter().map(|own| own.rungs.len()).max().unwrap_or(0);
+        horizon.stretch == 1
+            && match self.is_stationary {
+                true => !horizon.has_unique_paths && longest / 2 <= horizon.longest,
+                false => longest <= horizon.longest,
+            }
+    }
+
+    pub(in crate::transitions) fn expand(&self, part: &SemiMarkov) -> Result<Expansion> {
+        let (ladders, size) = (&self.ladders, part.jumps.row_len());
+        let owners: Vec<&Ladder> =
+            ladders.iter().flat_map(|own| own.rungs.clone().map(move |_| own)).collect();
+        let matrix = sparse_matrix(owners.len(), |rung, row| {
+            let own = owners[rung];
+            let [stay, leave] = chances(own.odds[rung - own.rungs.start]);
+            row.push(((rung + 1).min(own.rungs.end - 1), stay));
+            let jumps = jumps_from(&part.jumps, own.state);
+            row.extend(
+                jumps.map(|(to, probability)| (ladders[to].rungs.start, leave * probability)),
+            );
+            row.retain(|&(_, probability)| probability > 0.0);
+        });
+        let mut shares = vec![0.0; owners.len()];
+        for own in &ladders[ladders.len() - size..] {
+            if self.is_stationary && ladders.len() == size {
+                let pairs = shares[own.rungs.clone()].iter_mut().zip(own.long_run_shares());
+                pairs.for_each(|(out, share)| *out = share);
+            } else {
+                shares[own.rungs.start] = 1.0;
+            }
+        }
+        let map = StateMap::new(owners.iter().map(|own| own.state).collect())?;
+        Ok(Expansion { map, matrix: Some(matrix), shares })
+    }
+
+    /// Adds the visits behind the chain's expected starts and transitions to the durations' sums.
+    ///
+    /// Returns whether the ladders were long enough for them.
+    pub(in crate::transitions) fn collect(
+        &self,
+        part: &SemiMarkov,
+        matrix: &Matrix,
+        [starts, counts]: [&[f64]; 2],
+        sums: &mut Sums,
+    ) -> bool {
+        let (mut ended, mut censored) = (vec![0.0; starts.len()], starts.to_vec());
+        let mut at_top = vec![0.0; self.ladders.len()];
+        for (own, at_top) in self.ladders.iter().zip(&mut at_top) {
+            for (from, entry) in own
+                .rungs
+                .clone()
+                .flat_map(|from| matrix.pattern.row(from).map(move |at| (from, at)))
+            {
+                let (to, count) = (matrix.pattern.columns[entry], counts[entry]);
+                if to == from {
+                    *at_top += count;
+                    continue;
+                }
+                censored[from] -= count;
+                censored[to] += count;
+                ended[from] += if own.rungs.contains(&to) { 0.0 } else { count };
+            }
+        }
+        censored.iter_mut().for_each(|count| *count = count.max(0.0));
+
+        let (size, mut are_ample) = (part.jumps.row_len(), true);
+        for own in &self.ladders[..size] {
+            let mut reached = censored[own.rungs.clone()].to_vec();
+            // A first visit that lasts d rows is one that had reached the age of d.
+            if let Some(first) = self.ladders.get(size + own.state) {
+                let seen =
+                    first.completed(&ended[first.rungs.clone()], &censored[first.rungs.clone()]);
+                reached.resize(seen.len(), 0.0);
+                crate::linalg::add_to(&mut reached, &seen);
+            }
+            let visits = own.completed(&ended[own.rungs.clone()], &reached);
+            part.durations.collect(own.state, &visits, sums);
+            let beyond = at_top[own.state] + visits[own.rungs.len() - 1..].iter().sum::<f64>();
+            are_ample &= own.rungs.len() >= self.ample || beyond <= HARMLESS_VISITS;
+        }
+        are_ample || part.durations.is_bounded()
+    }
+
+    /// Log probabilities on these ladders, from those on ones that were stretched less.
+    pub fn widened(&self, logs: &[f64]) -> Vec<f64> {
+        let len = self.ladders.last().map_or(0, |own| own.rungs.end);
+        let (mut wide, factor) = (vec![f64::NEG_INFINITY; len], len / logs.len());
+        for Ladder { rungs, .. } in &self.ladders {
+            let own = &logs[rungs.start / factor..rungs.end / factor];
+            wide[rungs.start..][..own.len()].copy_from_slice(own);
+        }
+        wide
+    }
+}
