@@ -5,11 +5,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::{ThreadPool, ThreadPoolBuilder, Yield};
 
 use crate::error::{Error, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// Helpers wait this long for more work before they sleep. That spans a small M-step, and waking
+/// one can take as long as its share of a small pass.
+const WAKEFULNESS: Duration = Duration::from_micros(200);
 const THREAD_VARIABLES: [&str; 3] = ["RHMM_NUM_THREADS", "RAYON_NUM_THREADS", "OMP_NUM_THREADS"];
 
 /// Asked now and then, on calling threads only, whether to stop.
@@ -21,6 +24,7 @@ thread_local! {
     /// Set while this thread works for a parallel `map`: whether that has been given up.
     static CANCELLED: RefCell<Option<Arc<AtomicBool>>> = const { RefCell::new(None) };
     static LAST_POLL: Cell<Instant> = Cell::new(Instant::now());
+    static AWAKE_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
 pub fn set_num_threads(count: usize) {
@@ -97,6 +101,18 @@ impl Drop for Shift<'_> {
     }
 }
 
+/// Keeps a helper looking for work. If it is doing so already, it only goes on for longer.
+fn stay_awake() {
+    if AWAKE_UNTIL.replace(Some(Instant::now() + WAKEFULNESS)).is_none() {
+        while AWAKE_UNTIL.get() > Some(Instant::now()) {
+            if rayon::yield_now() != Some(Yield::Executed) {
+                std::thread::yield_now();
+            }
+        }
+        AWAKE_UNTIL.set(None);
+    }
+}
+
 fn share(count: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
     let helpers = num_threads().min(count) - 1;
     let (next, working) = (AtomicUsize::new(0), AtomicUsize::new(helpers + 1));
@@ -115,7 +131,12 @@ fn share(count: usize, task: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()
         note(indices.take_while(|&i| i < count && !cancelled.load(Relaxed)).try_for_each(task));
     };
     pool(helpers)?.in_place_scope(|scope| {
-        (0..helpers).for_each(|_| scope.spawn(|_| work()));
+        for _ in 0..helpers {
+            scope.spawn(|_| {
+                work();
+                rayon::spawn(stay_awake);
+            });
+        }
         work();
         // Blocking here would miss interrupts, and waking up again costs more than a small task.
         let idle_since = Instant::now();

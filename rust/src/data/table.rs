@@ -10,6 +10,8 @@ use crate::simd::*;
 const LOAD_RUN: usize = 512;
 /// Eight short runs at a time are more than the hardware fetches ahead by itself.
 const AHEAD: isize = 256;
+/// Up to this many values, runs that lie end to end fetch the next eight runs instead.
+const SHORT_RUN: usize = 2048;
 
 pub trait Number: Copy + Sync {
     fn widen(self) -> f64;
@@ -110,10 +112,16 @@ impl<'a, T: Number> Strided<'a, T> {
                     }
                 };
                 let in_blocks = if step == 1 { count / LANES * LANES } else { 0 };
+                let are_adjacent = origins[0].wrapping_add(count) == origins[1];
+                let ahead = if are_adjacent && count <= SHORT_RUN {
+                    (LANES * count) as isize
+                } else {
+                    AHEAD
+                };
                 for block in (0..in_blocks as isize).step_by(LANES) {
                     let mut runs = [[0.0; LANES]; LANES];
                     for lane in 0..LANES {
-                        prefetch_at(origins[lane].wrapping_offset(block + AHEAD));
+                        prefetch_at(origins[lane].wrapping_offset(block + ahead));
                         runs[lane] = gather(s, |i| read(lane, block + i as isize)).to_array();
                     }
                     for values in transposed(s, runs) {

@@ -44,7 +44,8 @@ impl Trellis {
 
         for t in (0..len).rev() {
             let rows = [filtered[size..].as_ptr(), gains.as_ptr(), posterior.as_ptr().cast()];
-            product.upcoming = rows.map(|first| first.wrapping_add(t.saturating_sub(1) * size));
+            product
+                .fetch_ahead(rows.map(|first| first.wrapping_add(t.saturating_sub(1) * size)), 3);
             let filtered = &filtered[(t + 1) * size..][..size];
             let (gains, posterior) =
                 (&mut gains[t * size..][..size], &mut posterior[t * size..][..size]);

@@ -147,7 +147,8 @@ impl Trellis {
             let (mut kept, mut gains) = (filtered.next(), gains.next());
             let address =
                 |own: &Option<&mut [W::Cell]>| own.as_deref().unwrap_or(first_row).as_ptr();
-            product.upcoming = [address(&kept), address(&gains), first_row.as_ptr()];
+            let count = usize::from(kept.is_some()) + usize::from(gains.is_some());
+            product.fetch_ahead([address(&kept), address(&gains), first_row.as_ptr()], count);
             product.apply::<S, W, K>(s, t, live[i], row, next);
             if t == 0 {
                 let one = W::from_log(splat(s, 0.0));

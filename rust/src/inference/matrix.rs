@@ -14,6 +14,8 @@ use crate::simd::{LANES, Lanes, Panels, TILE_ROWS};
 const LEAST_MIXING: f64 = 1e-60;
 /// A share of a sum that is lost in its rounding.
 const BELOW_ROUNDING: f64 = 1e-17;
+/// The same for each of the thousands of rows in a frame.
+const ROW_BELOW_ROUNDING: f64 = 1e-20;
 
 /// Where a matrix may be non-zero, in compressed rows.
 #[derive(Clone, Debug)]
@@ -120,6 +122,29 @@ impl Matrix {
             _ if self.mixes() => BELOW_ROUNDING * low / self.num_states() as f64,
             _ => 0.0,
         }
+    }
+
+    /// A visit with less than this share of a state's likeliest one changes none of its counts, not
+    /// even once they are divided by their probabilities for a gradient.
+    pub(super) fn negligible_visit(&self) -> f64 {
+        ROW_BELOW_ROUNDING * self.range[0]
+    }
+
+    /// Whether no path returns to a state that it has left.
+    pub(super) fn is_left_to_right(&self) -> bool {
+        let (pattern, mut num_origins) = (&self.pattern, vec![0; self.num_states()]);
+        let destinations =
+            |state: usize| pattern.columns[pattern.row(state)].iter().filter(move |&&j| j != state);
+        (0..self.num_states()).flat_map(destinations).for_each(|&j| num_origins[j] += 1);
+        // Kahn's algorithm: states that nothing enters go, until a cycle or nothing is left.
+        let mut sources: Vec<_> = (0..self.num_states()).filter(|&j| num_origins[j] == 0).collect();
+        while let Some(source) = sources.pop() {
+            for &j in destinations(source) {
+                num_origins[j] -= 1;
+                sources.extend((num_origins[j] == 0).then_some(j));
+            }
+        }
+        num_origins.iter().all(|&count| count == 0)
     }
 
     pub fn num_states(&self) -> usize {

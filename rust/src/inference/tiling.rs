@@ -23,7 +23,7 @@ pub enum Term {
 }
 
 pub struct Tiling {
-    /// Vectors in a tile: 1 if that holds all states, and else `TILE`.
+    /// Vectors in a tile: 1 or 2 if that holds all states, and else `TILE`.
     pub tile: usize,
     pub num_tiles: usize,
     /// The state that each hub sums for.
@@ -39,8 +39,16 @@ pub struct Tiling {
 
 /// The vectors in a tile, for a chain of this size.
 pub fn tile_for(size: usize) -> usize {
-    if size <= LANES { 1 } else { TILE }
+    size.div_ceil(LANES).next_power_of_two().min(TILE)
 }
+
+/// Runs `body` with `name` as the vectors in a tile.
+macro_rules! with_tile {
+    ($tile:expr, |$name:ident| $body:expr) => {
+        sized!($tile, [1, 2], 4, |$name| $body)
+    };
+}
+pub(crate) use with_tile;
 
 /// An entry of the matrix, with its index in the caller's order.
 #[derive(Clone, Copy)]

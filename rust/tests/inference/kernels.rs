@@ -50,8 +50,8 @@ fn short_sequences_equal_sums_over_all_paths() {
 
 #[test]
 fn long_sequences_equal_log_space() {
-    for seed in 0..48 {
-        let size = [1, 3, 8, 9, 33, 70, 5, 40][seed / 6];
+    for seed in 0..60 {
+        let size = [1, 3, 8, 9, 33, 70, 5, 40, 16, 17][seed / 6];
         let len = if size > 9 { 900 + seed } else { 7000 + 31 * seed };
         let case = random_case(seed, size, &[len, 1, 33, 64][..1 + seed % 4]);
         assert_exact(&case, &in_log_space(&case), 1e-8, &format!("seed {seed}"));

@@ -134,6 +134,9 @@ impl<'a> Cuts<'a> {
         let (size, rows) = (chain.num_states(), 2 * plan.pieces.len());
         let backward_width = recursion.backward_width(size);
         let bytes = rows as f64 * (size + backward_width) as f64 * size_of::<f64>() as f64;
+        // Each thread holds a message in every lane as well.
+        let in_lanes = (parallel::num_threads().min(rows) * size_of::<Lanes>()) as f64;
+        let bytes = bytes + in_lanes * backward_width as f64;
         memory::require(bytes, "the messages between the pieces of long sequences")?;
         storage.resize(rows * (size + backward_width), f64::NAN);
         let (forward, backward) = storage.split_at_mut(rows * size);

@@ -87,6 +87,8 @@ pub fn sizes(
     }
     let most_probed = match chain.matrix() {
         Some(matrix) if matrix.mixes() => usize::MAX,
+        // Such a chain may seem to forget, but what it has left behind soon fails the bound.
+        Some(matrix) if budget < usize::MAX && matrix.is_left_to_right() => 0,
         _ => most_saved / PROBE_SHARE / step_cost(chain, Recursion::Likelihood),
     };
     let (max_len, cutting) = cutting(chain, data, recursion, tolerance, longest, most_probed)?;

@@ -25,7 +25,8 @@ impl Trellis {
         let mut products = zeroed::<f64>(size * width);
         if is_sparse {
             Shortcut::PrunedCounts.note();
-            self.add_sparse_products(bytemuck::cast_slice_mut(&mut products));
+            let share = matrix.negligible_visit();
+            self.add_sparse_products(share, bytemuck::cast_slice_mut(&mut products));
         } else {
             self.add_products(&mut products);
         }
@@ -69,20 +70,31 @@ impl Trellis {
         }
     }
 
-    /// Likewise, with states in the vectors and no time spent on origins that have no weight.
-    fn add_sparse_products(&self, products: &mut [Lanes]) {
+    /// Likewise, with states in the vectors and no time spent on origins whose probability is
+    /// below this share of their highest so far.
+    fn add_sparse_products(&self, share: f64, products: &mut [Lanes]) {
         const NUM_ROWS: usize = SPARSE_RUN * LANES;
         let (size, width) = (self.num_states, products.len() / self.num_states);
         let (mut terms, mut ends) = (scratch::<Term>(size * NUM_ROWS), scratch::<usize>(size));
         let mut rows = scratch::<[Lanes; SPARSE_BLOCK]>(NUM_ROWS);
+        let mut highest = zeroed::<f64>(size);
         let (terms, ends, rows) = (&mut *terms, &mut *ends, &mut *rows);
         vectorized!(|s| for steps in chunks(self.frame.len, SPARSE_RUN) {
             let mut len = 0;
-            for (origin, end) in ends.iter_mut().enumerate() {
+            for (origin, (end, highest)) in ends.iter_mut().zip(&mut *highest).enumerate() {
+                let (mut visits, mut top) = ([splat(s, 0.0); SPARSE_RUN], splat(s, *highest));
+                for (visit, t) in visits.iter_mut().zip(steps.clone()).filter(|(_, t)| *t > 0) {
+                    let smoothed = self.posterior[(t - 1) * size + origin].load(s);
+                    *visit = only(mask(s, self.frame.live[t]), smoothed);
+                    top = top.max(*visit);
+                }
+                *highest = top.reduce_max();
                 for (i, t) in steps.clone().enumerate() {
                     let weights = &self.filtered[t * size + origin];
-                    let lanes =
-                        weights.load(s).simd_gt(0.0).to_bitmask() as u8 & self.frame.live[t];
+                    let lanes = match t {
+                        0 => weights.load(s).simd_gt(0.0).to_bitmask() as u8 & self.frame.live[0],
+                        _ => visits[i].simd_gt(*highest * share).to_bitmask() as u8,
+                    };
                     for lane in lanes_of(lanes) {
                         terms[len] = term(weights.0[lane], (i * LANES + lane) * SPARSE_BLOCK);
                         len += 1;

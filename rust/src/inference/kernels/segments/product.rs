@@ -26,7 +26,8 @@ pub struct Product<'a, Cell> {
     direction: Direction,
     pause: usize,
     /// Rows that the caller turns to next. A large product is slow enough to hide their fetching.
-    pub upcoming: [*const Cell; 3],
+    upcoming: [*const Cell; 3],
+    num_upcoming: usize,
 }
 
 /// Runs `body` with `name` as the chain's size, if kernels are compiled for it, and else as 0.
@@ -76,7 +77,13 @@ impl<'a, Cell: Copy> Product<'a, Cell> {
             }
             Some(matrix) => Layout::Sparse(matrix.lists(form, direction)),
         };
-        Self { layout, direction, pause: 0, upcoming: [varying.as_ptr(); 3] }
+        Self { layout, direction, pause: 0, upcoming: [varying.as_ptr(); 3], num_upcoming: 0 }
+    }
+
+    /// Names the rows that the caller turns to after the next product: the first `count` of these.
+    #[inline(always)]
+    pub fn fetch_ahead(&mut self, rows: [*const Cell; 3], count: usize) {
+        (self.upcoming, self.num_upcoming) = (rows, count);
     }
 
     /// Applies the transition into step `t`. Lanes that are not `live` may stay where they are.
@@ -104,10 +111,16 @@ impl<'a, Cell: Copy> Product<'a, Cell> {
                 unreachable!("extended range uses lists")
             }
             Layout::Tiled(panels, matrix) => {
+                let num_fetched = if from.len() >= LEAST_FETCHED { self.num_upcoming } else { 0 };
+                let (upcoming, direction) = (&self.upcoming[..num_fetched], self.direction);
                 if from.len() >= LEAST_PRUNED && self.pause == 0 {
                     if s.vectorize(
                         #[inline(always)]
-                        || pruned::try_product::<S, W>(s, matrix, self.direction, live, from, to),
+                        || {
+                            pruned::try_product::<S, W>(
+                                s, matrix, direction, live, from, to, upcoming,
+                            )
+                        },
                     ) {
                         return Shortcut::PrunedProduct.note();
                     }
@@ -115,7 +128,7 @@ impl<'a, Cell: Copy> Product<'a, Cell> {
                 }
                 self.pause = self.pause.saturating_sub(1);
                 for (first, rows, entries) in panels.tiles() {
-                    for row in self.upcoming.iter().filter(|_| from.len() >= LEAST_FETCHED) {
+                    for row in upcoming {
                         (first..first + rows)
                             .for_each(|state| prefetch_at(row.wrapping_add(state)));
                     }

@@ -18,6 +18,8 @@ pub fn term(weight: f64, start: usize) -> Term {
 }
 
 /// Returns false, having done nothing, where a full product is quicker.
+///
+/// It fetches the `upcoming` rows as it goes.
 #[inline(always)]
 pub fn try_product<S: Simd, W: Semiring<S>>(
     s: S,
@@ -26,6 +28,7 @@ pub fn try_product<S: Simd, W: Semiring<S>>(
     live: u8,
     from: &[W::Cell],
     to: &mut [W::Cell],
+    upcoming: &[*const W::Cell],
 ) -> bool {
     let size = from.len();
     let mut likely = zeroed::<u8>(size.next_multiple_of(64));
@@ -39,7 +42,7 @@ pub fn try_product<S: Simd, W: Semiring<S>>(
 
     let ByRows { width, rows } = matrix.by_rows(W::FORM, direction);
     let (mut terms, mut results) = (scratch::<Term>(size), scratch::<Lanes>(LANES * width));
-    let (terms, results) = (&mut *terms, &mut *results);
+    let (terms, results, mut fetched) = (&mut *terms, &mut *results, 0);
     for lane in lanes_of(live) {
         let mut len = 0;
         for (word, likely) in likely.as_chunks::<64>().0.iter().enumerate() {
@@ -55,6 +58,10 @@ pub fn try_product<S: Simd, W: Semiring<S>>(
         while at < *width {
             let most = (width - at).min(if is_wide(s) { 8 } else { 4 });
             at += sized!(1 << most.ilog2(), [1, 2, 4], 8, |N| {
+                for row in upcoming {
+                    (fetched..fetched + N).for_each(|state| prefetch_at(row.wrapping_add(state)));
+                }
+                fetched += N;
                 sum_rows::<S, W, N>(s, &terms[..len], &rows[at..], &mut out[at..]);
                 N
             });

@@ -9,7 +9,7 @@ use super::sweep::WINDOW;
 use crate::inference::matrix::Direction::{Backward, Forward};
 use crate::inference::semiring::*;
 use crate::inference::splitting::FLOOR_NOISE;
-use crate::inference::tiling::TILE;
+use crate::inference::tiling::with_tile;
 use crate::simd::*;
 
 impl Block<'_> {
@@ -26,11 +26,9 @@ impl Block<'_> {
         while start < rows.end {
             let own = start..rows.end.min((start + 1).next_multiple_of(WINDOW));
             start = own.end;
-            with_probability!(layout.form, |W| if layout.tile == 1 {
-                vectorized!(|s| self.add_window::<_, W<_>, 1>(s, own, &mut sums))
-            } else {
-                vectorized!(|s| self.add_window::<_, W<_>, TILE>(s, own, &mut sums))
-            });
+            with_probability!(layout.form, |W| with_tile!(layout.tile, |T| {
+                vectorized!(|s| self.add_window::<_, W<_>, T>(s, own, &mut sums))
+            }));
         }
         let (sums, noise) = (as_numbers(&sums), self.noise());
         for (count, &place) in counts.iter_mut().zip(&tiling.places) {

@@ -11,7 +11,7 @@ use crate::data::{Data, Sink, TASK_COST, most_tasks};
 use crate::error::Result;
 use crate::inference::matrix::Direction;
 use crate::inference::semiring::Form;
-use crate::inference::tiling::{Tiling, tile_for};
+use crate::inference::tiling::{TILE, Tiling, tile_for};
 use crate::inference::visitor::merge_all;
 use crate::inference::{Chain, Matrix, Pass, Recursion, Totals};
 use crate::shortcuts::Shortcut;
@@ -38,7 +38,7 @@ pub fn cost(chain: &dyn Chain, matrix: &Matrix, data: &Data, recursion: Recursio
     let products =
         if matrix.is_dense() { size * vectors } else { matrix.tiling(Direction::Forward).work() };
     // A step waits for the one before, however little it has to do.
-    let latency = if vectors == 1 { 10 + 4 * products } else { 50 };
+    let latency = if vectors == 1 { 10 + 4 * products } else { 30 + 5 * vectors.min(TILE) };
     let plain = latency.max(3 * products / 2 + 2 * vectors);
     let extended = latency.max(4 * products + 8 * vectors) + 6;
     let densities = (chain.density_cost() + 12 * num_emitting) / LANES + 4;
@@ -194,7 +194,10 @@ impl<P: Pass> Task<'_, P> {
             (BLOCK_BYTES / row_bytes).max(shortest).max(for_messages).next_multiple_of(WINDOW);
         let len = len.min(longest.next_multiple_of(LANES));
         let columns = slots.num_emitting * STRIDE * size_of::<Lanes>();
-        memory::require((2 * (len * row_bytes + columns) + saved / len) as f64, "the recursions")?;
+        // Each direction holds a state for every path, and carries on with a copy.
+        let num_paths = if let Recursion::Paths(paths) = self.recursion { paths.count } else { 0 };
+        let each = len * row_bytes + columns + 2 * num_paths * size_of::<usize>();
+        memory::require((2 * each + saved / len) as f64, "the recursions")?;
         Ok(len)
     }
 }

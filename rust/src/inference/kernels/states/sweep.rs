@@ -11,7 +11,7 @@ use super::space::StateSpace;
 use crate::inference::matrix::Direction;
 use crate::inference::semiring::*;
 use crate::inference::splitting::{FLOOR, FLOOR_NOISE};
-use crate::inference::tiling::TILE;
+use crate::inference::tiling::with_tile;
 use crate::simd::*;
 
 /// The steps between two rescalings. No mantissa can overflow in so few.
@@ -127,11 +127,9 @@ impl Steps<'_, '_> {
         }
         macro_rules! run {
             ($semiring:ident, $smooths:literal) => {
-                if tile == 1 {
-                    vectorized!(|s| self.run::<_, $semiring<_>, 1, $smooths>(s, operator, steps))
-                } else {
-                    vectorized!(|s| self.run::<_, $semiring<_>, TILE, $smooths>(s, operator, steps))
-                }
+                with_tile!(tile, |T| {
+                    vectorized!(|s| self.run::<_, $semiring<_>, T, $smooths>(s, operator, steps))
+                })
             };
         }
         match self.smoothing {
