@@ -50,6 +50,12 @@ def test_a_chain_that_never_forgets_is_not_cut(name):
     assert "StatesInLanes" in shortcuts_of(iterate, model, model.sample(LONG, seed=1).obs, times=1)
 
 
+def test_a_left_to_right_chain_is_not_probed_in_any_order_of_its_states():
+    model = CHAINS["left_to_right"]().permute([3, 0, 5, 1, 4, 2])
+    obs = model.sample(LONG, seed=1).obs
+    assert shortcuts_of(rhmm.forward_backward, model, obs) == {"StatesInLanes"}
+
+
 @pytest.mark.parametrize("start", [1 / 8, 1 / 4])
 def test_a_long_gap_is_repaired_wherever_it_lies(start):
     model = levels([0, 2, 4], 0.997 * np.eye(3) + 0.001)

@@ -44,6 +44,38 @@ def test_extended_range_takes_over_only_when_a_lost_state_returns(kernel, is_lik
         assert_promised_precision(model, obs)
 
 
+@pytest.mark.parametrize("size", [9, 40])
+@pytest.mark.parametrize("lead", [200, 280, 295, 340, 800])
+def test_a_likelihood_leaves_plain_weights_only_if_their_floor_shows(size, lead):
+    """State 0 falls behind by `lead`, and wins in the end. The raised floor lies near -286."""
+    model = zoo.levels(np.arange(size), np.eye(size))
+    obs = np.repeat([2.5, -1.5], [lead // 3, 20 * lead])
+    behind = -0.5 * ((obs - np.arange(size)[:, None]) ** 2).cumsum(axis=1)
+    with using("states"):
+        taken = shortcuts_of(rhmm.log_likelihood, model, obs)
+        found = rhmm.log_likelihood(model, obs)
+    exact = np.logaddexp.reduce(behind[:, -1]) - np.log(size) - len(obs) * np.log(2 * np.pi) / 2
+    assert_close(found, exact, 1e-13)
+    if lead not in (280, 295):
+        assert ("ExtendedRange" in taken) == (lead > 286)
+
+
+def test_counts_that_skip_unlikely_visits_keep_each_row_and_gradient():
+    """Some states are far from all the data, so that their rows rest on tiny weights."""
+    rng, size = np.random.default_rng(0), 70
+    trans = normalized(10 ** rng.uniform(-9, 0, (size, size)))
+    model = zoo.levels(2.5 * np.arange(size), trans)
+    obs = [2.5 * rng.integers(size - 5, size=n) + rng.normal(size=n) for n in (90, 61, 40)]
+    with using("segments"):
+        assert "PrunedCounts" in shortcuts_of(rhmm.expected_statistics, model, obs)
+        counts = rhmm.forward_backward(model, obs, transitions="counts").transition_counts
+    chains = (oracle.chain_of(model, rows) for rows in obs)
+    exact = sum(oracle.by_recursion(chain).pairwise.sum(axis=0) for chain in chains)
+    visits = exact.sum(axis=1, keepdims=True)
+    assert visits.min() < 1e-15
+    np.testing.assert_allclose(counts / trans / visits, exact / trans / visits, 1e-8, 1e-12)
+
+
 @pytest.mark.parametrize("decayed", [False, True])
 @pytest.mark.parametrize(("size", "lengths"), [(45, [60]), (45, [900, 300, 40]), (77, [50] * 9)])
 def test_many_states_of_which_few_are_likely(decayed, size, lengths):

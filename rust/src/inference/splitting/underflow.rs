@@ -23,6 +23,10 @@ pub const LEAST_WRITTEN: f64 = 1e-130;
 
 /// With states in the lanes, each step adds this to every weight. That is more than flushing takes.
 pub const FLOOR: f64 = 8.0 * NEGLIGIBLE;
+/// A likelihood is found again with this floor. If that hardly lifts it, `FLOOR` is lost in rounding.
+pub const RAISED_FLOOR: f64 = 1e25 * FLOOR;
+/// The log of the most that it may be lifted by.
+pub const MOST_LIFT: f64 = 1.0;
 /// The floor has a share of `FLOOR` over the sum of the forward times the backward weights.
 pub const LEAST_OVERLAP: f64 = 1e-90;
 /// At the least overlap, the floors of 1e18 states and steps add up to less than this.

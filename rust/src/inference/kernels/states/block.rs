@@ -11,7 +11,7 @@ use crate::inference::Recursion;
 use crate::inference::matrix::Direction::{self, Backward, Forward};
 use crate::inference::relative::{relative_densities, steps_at_once};
 use crate::inference::semiring::{Entry, Form};
-use crate::inference::splitting::LEAST_OVERLAP;
+use crate::inference::splitting::{FLOOR, LEAST_OVERLAP, RAISED_FLOOR};
 use crate::simd::*;
 
 pub struct Block<'a> {
@@ -150,6 +150,17 @@ impl<'a> Block<'a> {
             message.copy_from_slice(sweep.row(window, rows.len()));
         }
         log_scale
+    }
+
+    /// Lets `work` sweep with the raised floor.
+    pub(super) fn with_raised_floor<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let set = |block: &mut Self, floor| {
+            block.sweeps.iter_mut().chain([&mut block.predictor]).for_each(|own| own.floor = floor)
+        };
+        set(self, RAISED_FLOOR);
+        let result = work(self);
+        set(self, FLOOR);
+        result
     }
 
     /// For each state of the last row, the weight of all later rows, from the backward message.

@@ -14,6 +14,7 @@ use crate::data::Data;
 use crate::error::Result;
 use crate::inference::matrix::Direction::{self, Backward, Forward};
 use crate::inference::semiring::Form;
+use crate::inference::splitting::MOST_LIFT;
 use crate::inference::{Pass, Posterior, Recursion, Totals};
 use crate::parallel;
 use crate::simd::{Lanes, chunks};
@@ -38,6 +39,15 @@ struct Approach {
     log_scale: f64,
     shift: f64,
     totals: Totals,
+    /// The message and its log scale under the raised floor, where that is the proof.
+    raised: Vec<Lanes>,
+    raised_log_scale: f64,
+}
+
+impl Approach {
+    fn begin(&mut self, message: Vec<Lanes>) {
+        (self.raised, self.message) = (message.clone(), message);
+    }
 }
 
 pub struct Meeting<'a, 'b, P: Pass> {
@@ -64,7 +74,7 @@ impl<'a, P: Pass> Meeting<'a, '_, P> {
         let block = &mut worker.block;
         self.advance(Forward, self.middle(), block, forward)?;
         if backward.message.is_empty() {
-            backward.message = block.first_message(Backward)?;
+            backward.begin(block.first_message(Backward)?);
         }
         let overlap = layout.dot(&forward.message, block.future(&backward.message));
         let log_scale = forward.log_scale + backward.log_scale + layout.form.ln(overlap);
@@ -73,6 +83,17 @@ impl<'a, P: Pass> Meeting<'a, '_, P> {
         totals.log_likelihood = log_scale + forward.shift + backward.shift;
         if layout.form != Form::Scaled && layout.form.ln(overlap) == f64::NEG_INFINITY {
             return self.locate(totals).map(Some);
+        }
+        if self.raises_floor() {
+            let overlap = block.with_raised_floor(|block| {
+                layout.dot(&forward.raised, block.future(&backward.raised))
+            });
+            let raised =
+                forward.raised_log_scale + backward.raised_log_scale + layout.form.ln(overlap);
+            let is_exact = raised - log_scale <= MOST_LIFT;
+            if !is_exact {
+                return Ok(None);
+            }
         }
         let needs_sums =
             !matches!(self.recursion, Recursion::Likelihood) && layout.form != Form::MaxPlus;
@@ -99,6 +120,11 @@ impl<'a, P: Pass> Meeting<'a, '_, P> {
             })?;
         }
         Ok((!self.is_inexact.load(Relaxed)).then_some(totals))
+    }
+
+    /// A likelihood has one direction for each row, so no overlap shows what the floor adds.
+    fn raises_floor(&self) -> bool {
+        self.space.layout.form == Form::Scaled && matches!(self.recursion, Recursion::Likelihood)
     }
 
     fn num_blocks(&self) -> usize {
@@ -160,13 +186,17 @@ impl<'a, P: Pass> Meeting<'a, '_, P> {
     ) -> Result<()> {
         self.load(index, block)?;
         if approach.message.is_empty() {
-            approach.message = block.first_message(direction)?;
+            approach.begin(block.first_message(direction)?);
         }
         let is_retraced = self.recursion.goes_back() && index != self.middle();
         if is_retraced {
             approach.saved.extend_from_slice(&approach.message);
         }
         approach.log_scale += block.sweep(direction, &mut approach.message, !is_retraced);
+        if self.raises_floor() {
+            approach.raised_log_scale += block
+                .with_raised_floor(|block| block.sweep(direction, &mut approach.raised, false));
+        }
         approach.shift += block.total_shift();
         approach.totals.merge(Totals::of_frame(&block.frame, block.num_observations));
         Ok(())

@@ -43,7 +43,7 @@ pub fn cost(chain: &dyn Chain, matrix: &Matrix, data: &Data, recursion: Recursio
     let extended = latency.max(4 * products + 8 * vectors) + 6;
     let densities = (chain.density_cost() + 12 * num_emitting) / LANES + 4;
     let row = match recursion {
-        Recursion::Likelihood => densities + extended,
+        Recursion::Likelihood => densities + extended.min(2 * plain),
         Recursion::Filter => densities + 2 * extended + 16 * vectors + 200,
         Recursion::Smooth => 2 * densities + 4 * plain + 6 * num_emitting.div_ceil(LANES),
         Recursion::Paths(paths) => {
@@ -71,9 +71,11 @@ pub fn run<P: Pass>(
         Recursion::Likelihood if pass.needs_exact_ends() => Recursion::Filter,
         other => other,
     };
-    // Only smoothing can prove that plain probabilities were exact.
+    // Only smoothing and likelihoods can prove that plain probabilities were exact. A likelihood
+    // takes two sweeps for that, which is no gain where each waits for its one vector.
     let forms: &[Form] = match recursion {
         Recursion::Smooth if !pass.needs_exact_ends() => &[Form::Scaled, Form::ExtendedRange],
+        Recursion::Likelihood if chain.num_states() > LANES => &[Form::Scaled, Form::ExtendedRange],
         _ if recursion.is_viterbi() => &[Form::MaxPlus],
         _ => &[Form::ExtendedRange],
     };

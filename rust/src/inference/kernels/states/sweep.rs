@@ -27,6 +27,8 @@ pub struct Sweep<'a> {
     has_room: bool,
     /// Whether each step has a row of its own. Otherwise two rows take turns.
     keep: bool,
+    /// What each step adds to every `Scaled` weight.
+    pub floor: f64,
 }
 
 /// Lets a backward sweep form the smoothed probabilities as it goes.
@@ -43,7 +45,7 @@ impl<'a> Sweep<'a> {
     /// With room for this many steps, which may be none.
     pub fn new(space: &'a StateSpace<'a>, direction: Direction, len: usize) -> Self {
         let rows = space.layout.rows((len + len.div_ceil(WINDOW)).max(2));
-        Self { space, direction, rows, has_room: len > 0, keep: len > 0 }
+        Self { space, direction, rows, has_room: len > 0, keep: len > 0, floor: FLOOR }
     }
 
     /// Rows that nobody will read stay in the nearest cache if they are not kept.
@@ -90,6 +92,7 @@ impl<'a> Sweep<'a> {
             direction: self.direction,
             rows: &mut self.rows[start..],
             keep: self.keep,
+            floor: self.floor,
             densities,
             len,
             smoothing,
@@ -114,6 +117,7 @@ struct Steps<'a, 'b> {
     direction: Direction,
     rows: &'a mut [Lanes],
     keep: bool,
+    floor: f64,
     densities: &'a [Lanes],
     len: usize,
     smoothing: Option<Smoothing<'b>>,
@@ -155,6 +159,7 @@ impl Steps<'_, '_> {
             None => (&[][..], W::zero(s), &mut [][..]),
         };
         let is_forward = self.direction == Direction::Forward;
+        let floor = W::constant(s, [self.floor, 0.0]);
         let mut held: W = layout.load(s, &rows[steps.start * stride..], 0);
 
         for step in steps {
@@ -199,9 +204,7 @@ impl Steps<'_, '_> {
                 for i in 0..T {
                     let density = W::from_relative(own_densities[i]);
                     weights[i] = match W::FORM {
-                        Form::Scaled => {
-                            weights[i].times_plus(density, W::constant(s, [FLOOR, 0.0]))
-                        }
+                        Form::Scaled => weights[i].times_plus(density, floor),
                         _ => weights[i].times(density),
                     };
                 }
