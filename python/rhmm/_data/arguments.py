@@ -133,11 +133,14 @@ def prepare(
 ) -> Sequences:
     """Check the data arguments that every algorithm takes."""
     schema, inputs = reader._schema, None
-    is_alone = controls is None and seq_ends is None and groups is None and history is None
+    is_alone = seq_ends is None and groups is None and history is None
     if is_alone and is_plain_sequence(obs, schema.obs):
         # On a few hundred rows, the general path would be a tenth of the call.
-        layout = Layout("single", np.array([len(obs)], np.int64), schema)
-        return Sequences(layout, Table("obs", [obs]), None, None)
+        if is_plain_sequence(controls, schema.controls) and len(controls) == len(obs):
+            inputs = Table("controls", [controls])
+        if inputs or controls is None:
+            layout = Layout("single", np.array([len(obs)], np.int64), schema)
+            return Sequences(layout, Table("obs", [obs]), inputs, None)
     if groups is not None:
         obs, controls, groups = split_off_groups(obs, controls, groups)
     if controls is None:

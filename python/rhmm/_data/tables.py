@@ -61,14 +61,14 @@ class Table:
 
     def for_core(self) -> list[Array]:
         """Two-dimensional blocks that the core can read. Floats and int64 are not copied."""
-        return [self._for_core(block) for block in self.blocks]
-
-    def _for_core(self, block: Array) -> Array:
-        if block.dtype not in CORE_DTYPES or not block.flags.aligned:
-            if block.dtype.kind not in "biuf":
-                raise not_numbers(block, self.argument, self.names)
-            block = block.astype(np.float64)
-        return block[:, None] if block.ndim == 1 else block
+        blocks = []
+        for block in self.blocks:
+            if block.dtype not in CORE_DTYPES or not block.flags.aligned:
+                if block.dtype.kind not in "biuf":
+                    raise not_numbers(block, self.argument, self.names)
+                block = block.astype(np.float64)
+            blocks.append(block[:, None] if block.ndim == 1 else block)
+        return blocks
 
 
 def _cells_by_name(row: Any) -> Any:
