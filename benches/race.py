@@ -18,6 +18,9 @@ FLOAT32_PEER = "d32"
 TRIAL_SHARE, UNCOMPILED_PEERS, HEAVY = 1 / 16, ("hl", "sm"), 2e8
 # The seconds for which a call is repeated.
 BUDGET = 0.2
+# A slower call is left out if it can neither be the fastest peer nor give the worst cell. It must
+# seem to take this many times as long as another peer, and as rhmm.
+BEHIND_PEER, BEHIND_RHMM = 1.5, 10
 
 
 def peers():
@@ -71,31 +74,35 @@ def shortened(workload):
 def estimates(workload, entrants):
     """Seconds by operation and then by peer, as the trials foretell them."""
     seconds = {operation: {} for operation in OPERATIONS}
-    is_heavy = workload.rows * workload.states**2 > HEAVY
+    is_heavy, trial = workload.rows * workload.states**2 > HEAVY, shortened(workload)
     for peer, operations in entrants.items():
-        if peer in UNCOMPILED_PEERS or is_heavy:
-            for operation, call in operations(shortened(workload)).items():
+        if peer in UNCOMPILED_PEERS or (is_heavy and peer == FLOAT32_PEER):
+            for operation, call in operations(trial).items():
                 if peer in UNCOMPILED_PEERS or operation == "Viterbi":
-                    call()
-                    seconds[operation][peer] = timed(call)[0] / TRIAL_SHARE
+                    getattr(call, "compile", lambda: None)()
+                    first = timed(call)[0]
+                    best = first if first > BUDGET else min(first, timed(call)[0])
+                    seconds[operation][peer] = best / TRIAL_SHARE
     return seconds
 
 
-def is_far_behind(peer, times):
+def is_far_behind(peer, times, ours):
     """Whether a peer is so slow that it cannot set a ratio, and is not worth more time."""
-    # dynamax is never much quicker in float64 than in float32.
-    own = times.get(peer, times.get(FLOAT32_PEER, 0) / 1.5 if peer == "d64" else 0)
-    rivals = [time for name, time in times.items() if name not in (peer, FLOAT32_PEER)]
-    return own > max(2 * min(rivals, default=np.inf), BUDGET)
+    if peer == "d64":  # on a slow call, dynamax gains nothing from the longer numbers
+        return times.get(FLOAT32_PEER, 0) > max(BEHIND_RHMM * ours, BUDGET)
+    rival = min((time for name, time in times.items() if name != peer), default=np.inf)
+    return times.get(peer, 0) > max(BEHIND_PEER * rival, BEHIND_RHMM * ours, BUDGET)
 
 
 def measure(workload, entrants):
     """Seconds by operation and then by library."""
     expected = answers(workload.calls) if entrants else {}
-    known, seconds = estimates(workload, entrants), {operation: {} for operation in OPERATIONS}
+    ours = time_operations(workload.calls, 2 * BUDGET)
+    seconds = {operation: {"rhmm": ours[operation]} for operation in OPERATIONS}
+    known = estimates(workload, entrants)
     for peer, operations in entrants.items():
         for operation, call in operations(workload).items():
-            if is_far_behind(peer, known[operation]):
+            if is_far_behind(peer, known[operation], ours[operation]):
                 continue
             getattr(call, "compile", lambda: None)()
             settle()
@@ -103,13 +110,12 @@ def measure(workload, entrants):
             check(peer, operation, expected, answer)
             best = first if first > 5 * BUDGET else min(first, best_time(call, BUDGET))
             known[operation][peer] = seconds[operation][peer] = best
-    for operation, ours in time_operations(workload.calls, 2 * BUDGET).items():
-        seconds[operation]["rhmm"] = ours
     return seconds
 
 
 def fastest_peer(times, without=()):
-    """The name of the fastest peer in one cell."""
+    """The name of the fastest peer in one cell. Where d64 was left out, d32 stands in for it."""
+    without = without if "d64" in times else ()
     return min((name for name in times if name not in ("rhmm", *without)), key=times.get)
 
 
