@@ -37,6 +37,7 @@ from ._inference import (
 from ._learning.bootstrap import BootstrapTest, bootstrap_test
 from ._learning.em import baum_welch
 from ._learning.fit import fit
+from ._learning.gibbs import GibbsResult, StickyHDP, gibbs
 from ._learning.least_squares import weighted_least_squares
 from ._learning.result import FitResult
 from ._learning.select import Selection, select
@@ -95,6 +96,7 @@ __all__ = [
     "GammaEmissions",
     "GaussianARHMM",
     "GaussianEmissions",
+    "GibbsResult",
     "ImpossibleDataError",
     "IndependentEmissions",
     "LinearGaussian",
@@ -118,6 +120,7 @@ __all__ = [
     "SemiMarkovTransitions",
     "SkippedRowsWarning",
     "Statistics",
+    "StickyHDP",
     "StudentTEmissions",
     "SubjectsResult",
     "Summary",
@@ -138,6 +141,7 @@ __all__ = [
     "forward",
     "forward_backward",
     "get_num_threads",
+    "gibbs",
     "gradient",
     "impulse_responses",
     "load",

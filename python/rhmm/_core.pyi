@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from typing_extensions import Self
 
 __all__ = [
+    "Chains",
     "CostlyGap",
     "Data",
     "Declaration",
@@ -36,6 +37,7 @@ __all__ = [
     "fit_subjects",
     "floored",
     "get_num_threads",
+    "gibbs",
     "impulse_responses",
     "map_on_threads",
     "merge_scales",
@@ -410,5 +412,21 @@ def normal_scores(below: _Array) -> _Array: ...
 def bisect(reaches: Callable[[_Array], _Array], count: int) -> _Array: ...
 def resting_point(models: Sequence[tuple[Model, Sequence[float]]], width: int) -> list[float]: ...
 def declarations(kind: str) -> list[Declaration]: ...
+def gibbs(
+    guess: Model,
+    data: Data,
+    sizes: tuple[int, int, int],
+    hdp: tuple[float, float, float] | None,
+    seed: int,
+    progress: Callable[[str, int, float | None], object] | None,
+) -> Chains: ...
+
+@final
+class Chains:
+    draws: dict[tuple[str, str], _Array]
+    log_likelihoods: _Array
+    models: list[Model]
+    states: _Array
+
 def probabilities(name: str, values: _Values) -> _Array: ...
 def best_assignment(scores: _Array) -> list[int]: ...

@@ -75,7 +75,7 @@ def require_built_in(model: Any, argument: str = "model") -> Any:
     return model
 
 
-def _read(model: AbstractHMM, known_states: Any, obs: Any, *data: Any) -> Sequences:
+def read_sequences(model: AbstractHMM, known_states: Any, obs: Any, *data: Any) -> Sequences:
     if known_states is None:
         return prepare(require_model(model), obs, *data)
     if is_bag(obs):
@@ -87,7 +87,7 @@ def _read(model: AbstractHMM, known_states: Any, obs: Any, *data: Any) -> Sequen
 def _run(algorithm: Any, model: AbstractHMM, known_states: Any, obs: Any, *data: Any) -> Any:
     if is_bag(obs) and known_states is None:
         return map_bag(algorithm, require_model(model), obs, *data)
-    return algorithm(model, _read(model, known_states, obs, *data))
+    return algorithm(model, read_sequences(model, known_states, obs, *data))
 
 
 def score(sequences: Sequences, model: AbstractHMM) -> tuple[float, int, str | None]:
@@ -112,7 +112,7 @@ def log_likelihood(
     if known_states is None:
         source = read_source(require_model(model), obs, controls, seq_ends, groups, history)
     else:
-        source = _read(model, known_states, obs, controls, seq_ends, groups, history)
+        source = read_sequences(model, known_states, obs, controls, seq_ends, groups, history)
     total = 0.0
     for own, _, skipped in source.map(score, model):
         total += own
@@ -232,7 +232,7 @@ def sample_posterior(
         seed: An int or a NumPy Generator.
     """
     count = _checks.whole_number(num_samples, "num_samples", 1, _checks.MAX_COUNT)
-    sequences = _read(model, known_states, obs, controls, seq_ends, groups, history)
+    sequences = read_sequences(model, known_states, obs, controls, seq_ends, groups, history)
     compiled, layout = model._compile(sequences), sequences.layout
     found = compiled.core.paths(compiled.data, _checks.core_seed(seed), count)
     compiled.warn_of_gaps(found.has_gaps)

@@ -29,6 +29,16 @@ impl Numbered {
     }
 }
 
+/// A gamma variate of scale 1. It is 0 if the shape is.
+pub fn gamma(shape: f64, generator: &mut Generator) -> f64 {
+    rand_distr::Gamma::new(shape, 1.0).map_or(0.0, |gamma| generator.sample(gamma))
+}
+
+/// The log of one, which for a small shape lies far below what `gamma` can hold.
+pub fn log_gamma(shape: f64, generator: &mut Generator) -> f64 {
+    gamma(shape + 1.0, generator).ln() - generator.sample::<f64, _>(rand_distr::Exp1) / shape
+}
+
 /// The position where the running sum of `weights` passes `target`. Never one of weight zero.
 #[inline]
 pub fn pick(weights: &[f64], target: f64) -> usize {

@@ -239,6 +239,10 @@ class Part(Frozen):
         inner = [child._absorb(parts, f"{path}.{name}") for name, child in children]
         return new._with_children(inner) if inner else new
 
+    def _path_of(self, path: str, declared: str) -> str:
+        """Where users find one of its parameters."""
+        return f"{path}.{self._name(declared)}"
+
     def _by_path(self, part: _core.Part, path: str, *, add: bool = False) -> dict[str, Any]:
         return {f"{path}.{name}": array for name, array in self._shown(part, add=add).items()}
 

@@ -66,6 +66,9 @@ class Probabilities(Part):
         (own,) = part.parameters
         return {"probs": self._sparse(own.values, own.places)}
 
+    def _path_of(self, path: str, declared: str) -> str:
+        return path
+
     def _by_path(self, part: _core.Part, path: str, *, add: bool = False) -> dict[str, Any]:
         return {path: self._shown(part)["probs"]}
 

@@ -14,9 +14,14 @@ const VARIANCE_FLOOR: f64 = 1e-10;
 pub struct OutputScales(pub Vec<f64>);
 
 impl OutputScales {
-    /// The least variance that fitting allows. A constant column has the unit 1.
+    /// A constant column has the unit 1.
+    pub fn unit(&self, column: usize) -> f64 {
+        if self.is_constant(column) { 1.0 } else { self.0[column] }
+    }
+
+    /// The least variance that fitting allows.
     pub fn floor(&self, column: usize) -> f64 {
-        let unit = if self.is_constant(column) { 1.0 } else { self.0[column] };
+        let unit = self.unit(column);
         (VARIANCE_FLOOR * unit * unit).max(1e-290)
     }
 

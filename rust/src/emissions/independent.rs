@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ndarray::{Array2, ArrayView2};
 
-use super::{ComponentHealth, Density, Emissions, Estimation, Kind, Prediction};
+use super::{ComponentHealth, Conjugate, Density, Emissions, Estimation, Kind, Prediction};
 use crate::data::{Design, Frame, Inputs, OutputScales, Support};
 use crate::error::Result;
 use crate::parameters::Definition;
@@ -95,6 +95,17 @@ impl Estimation for Independent {
     fn maximize(&self, sums: &Sums, scales: &OutputScales, next: &mut Definition) -> Result<()> {
         let mut parts = self.parts.iter().zip(&sums.children).zip(&mut next.children);
         parts.try_for_each(|((part, sums), next)| part.maximize(sums, scales, next))
+    }
+
+    fn conjugate(
+        &self,
+        sums: &Sums,
+        scales: &OutputScales,
+        own: &Definition,
+    ) -> Result<Option<Box<dyn Conjugate>>> {
+        let parts = self.parts.iter().zip(&sums.children).zip(&own.children);
+        let priors = parts.map(|((part, sums), own)| part.prior_for_sampling(sums, scales, own));
+        Ok(Some(Box::new(priors.collect::<Result<Vec<_>>>()?)))
     }
 
     fn gradient(&self, sums: &Sums, out: &mut Definition) -> Result<()> {

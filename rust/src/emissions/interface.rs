@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView2};
 
 use crate::data::{Design, Frame, Inputs, OutputScales, Support};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::parameters::Definition;
 use crate::random::Generator;
 use crate::regression::Sums;
@@ -62,6 +62,16 @@ pub trait Estimation {
     /// Follows the last `collect`, before the sums are merged or read.
     fn finish(&self, _sums: &mut Sums) {}
 
+    /// Its conjugate prior, if it has one: that of `own`, or else a weak one for data with `sums`.
+    fn conjugate(
+        &self,
+        _sums: &Sums,
+        _scales: &OutputScales,
+        _own: &Definition,
+    ) -> Result<Option<Box<dyn Conjugate>>> {
+        Ok(None)
+    }
+
     /// What `Definition::log_prior` leaves to the part.
     fn own_log_prior(&self) -> f64 {
         0.0
@@ -88,6 +98,65 @@ pub struct ComponentHealth {
     pub share: f64,
     /// As from `Estimation::floor_margin`.
     pub margin: f64,
+}
+
+/// A prior under which a part's parameters can be drawn, given the sums of one path.
+pub trait Conjugate: Send + Sync {
+    /// `next` holds the present values, at which the sums were collected.
+    fn draw(&self, sums: &Sums, generator: &mut Generator, next: &mut Definition) -> Result<()>;
+    /// None if constraints tie the states to each other or to their values.
+    fn log_marginal<'a>(
+        &'a self,
+        sums: &'a Sums,
+        own: &Definition,
+    ) -> Result<Option<LogMarginal<'a>>>;
+}
+
+/// The log marginal likelihood of the rows of some states, were they one state, but for a term that
+/// is the same for any grouping.
+pub type LogMarginal<'a> = Box<dyn Fn(&[usize]) -> f64 + Sync + 'a>;
+
+/// The priors of the parts inside one.
+impl Conjugate for Vec<Box<dyn Conjugate>> {
+    fn draw(&self, sums: &Sums, generator: &mut Generator, next: &mut Definition) -> Result<()> {
+        let mut parts = self.iter().zip(&sums.children).zip(&mut next.children);
+        parts.try_for_each(|((prior, sums), next)| prior.draw(sums, generator, next))
+    }
+
+    fn log_marginal<'a>(
+        &'a self,
+        sums: &'a Sums,
+        own: &Definition,
+    ) -> Result<Option<LogMarginal<'a>>> {
+        let parts = self.iter().zip(&sums.children).zip(&own.children);
+        let each = parts.map(|((prior, sums), own)| prior.log_marginal(sums, own));
+        let each = each.collect::<Result<Option<Vec<_>>>>()?.filter(|each| !each.is_empty());
+        Ok(each.map(|each| {
+            Box::new(move |states: &[usize]| each.iter().map(|own| own(states)).sum()) as _
+        }))
+    }
+}
+
+impl dyn Emissions + '_ {
+    /// As `conjugate`, with a refusal if there is none. A part with nothing free needs none.
+    pub fn prior_for_sampling(
+        &self,
+        sums: &Sums,
+        scales: &OutputScales,
+        own: &Definition,
+    ) -> Result<Box<dyn Conjugate>> {
+        if own.num_free() == 0 {
+            return Ok(Box::new(Vec::new()));
+        }
+        self.conjugate(sums, scales, own)?.ok_or_else(|| {
+            Error::Invalid(format!(
+                "gibbs needs conjugate emissions, and {} ({}) is not: it takes Gaussian ones, \
+                 Poisson and Bernoulli ones without controls, and categorical ones without \
+                 controls or constraints",
+                own.path, own.kind
+            ))
+        })
+    }
 }
 
 /// The distribution of one row in one state.

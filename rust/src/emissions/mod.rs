@@ -15,7 +15,8 @@ mod zero_inflated;
 use std::sync::Arc;
 
 pub use interface::{
-    ComponentHealth, Density, Emissions, Estimation, Prediction, circular_moments,
+    ComponentHealth, Conjugate, Density, Emissions, Estimation, LogMarginal, Prediction,
+    circular_moments,
 };
 pub use precomputed::PRECOMPUTED;
 

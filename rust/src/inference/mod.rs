@@ -22,7 +22,7 @@ mod visitor;
 pub use chain::Chain;
 pub use densities::log_densities;
 pub use matrix::{Matrix, Pattern};
-pub use pass::{for_each_frame, run};
+pub use pass::{for_each_frame, run, sum_over_frames};
 pub use posterior::Posterior;
 pub use recursion::{FilterSinks, Paths, Recursion};
 pub use semiring::Form;

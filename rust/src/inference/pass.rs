@@ -190,10 +190,21 @@ pub fn for_each_frame<T: Send>(
     zero: impl Fn() -> T + Sync,
     visit: impl Fn(&Frame, &mut T) -> Result<()> + Sync,
 ) -> Result<Vec<T>> {
+    sum_over_frames(chain, data, 0, zero, visit)
+}
+
+/// The same for sums of about `sum_len` values, of which there should be few.
+pub fn sum_over_frames<T: Send>(
+    chain: &dyn Chain,
+    data: &Data,
+    sum_len: usize,
+    zero: impl Fn() -> T + Sync,
+    visit: impl Fn(&Frame, &mut T) -> Result<()> + Sync,
+) -> Result<Vec<T>> {
     let cached = CACHE_BYTES / Trellis::step_bytes(chain, data, Recursion::Filter);
     let max_len = data.num_rows().div_ceil(LANES).clamp(16, cached.max(64));
     require_workspace(chain, data, Recursion::Filter, max_len)?;
-    let plan = Plan::new(data, max_len, step_cost(chain, Recursion::Likelihood), 0);
+    let plan = Plan::new(data, max_len, step_cost(chain, Recursion::Likelihood), sum_len);
     parallel::map(plan.num_tasks(), plan.worth_threads, |task| {
         let mut sum = zero();
         Trellis::with(|trellis| {

@@ -1,6 +1,7 @@
 //! The one EM driver, and the search for good starts. Both see a model only through `Problem`.
 
 mod em;
+pub mod gibbs;
 mod native;
 pub mod search;
 pub mod subjects;

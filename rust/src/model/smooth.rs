@@ -106,11 +106,8 @@ impl Model {
 
     /// The emissions' statistics under the posterior that the data holds as its weights.
     pub fn expect_given_weights(&self, data: &Data) -> Result<Statistics> {
-        self.require_room(Collect::Everything)?;
-        let (size, zero) =
-            (self.num_emitting_states(), || Statistics::zero(self, Collect::Everything));
-        let sums = for_each_frame(self, data, zero, |frame, statistics| {
-            let mut rows = scratch::<Lanes>(frame.len * size);
+        let size = self.num_emitting_states();
+        self.expect_given(data, &|frame, rows| {
             for state in 0..size {
                 let column = frame.column(Source::Weights, state, 0..frame.len);
                 rows[state..]
@@ -119,9 +116,36 @@ impl Model {
                     .zip(column)
                     .for_each(|(to, from)| *to = *from);
             }
-            self.collect_emissions(frame, Rows { values: &rows, width: size }, statistics);
-            Ok(())
-        })?;
+        })
+    }
+
+    /// Likewise under the path that the data holds as its known states.
+    pub fn expect_given_path(&self, data: &Data) -> Result<Statistics> {
+        self.expect_given(data, &|frame, rows| {
+            rows.fill(Lanes::ZERO);
+            let path = frame.column(Source::Known, 0, 0..frame.len);
+            for (row, states) in rows.chunks_mut(self.num_emitting_states()).zip(path) {
+                (0..LANES).for_each(|lane| row[states.0[lane] as usize].0[lane] = 1.0);
+            }
+        })
+    }
+
+    /// `weigh` fills a row of state probabilities for each step of a frame.
+    fn expect_given(
+        &self,
+        data: &Data,
+        weigh: &(dyn Fn(&Frame, &mut [Lanes]) + Sync),
+    ) -> Result<Statistics> {
+        self.require_room(Collect::Everything)?;
+        let (size, zero) =
+            (self.num_emitting_states(), || Statistics::zero(self, Collect::Everything));
+        let sums =
+            sum_over_frames(self, data, self.emissions.sums_len(), zero, |frame, statistics| {
+                let mut rows = scratch::<Lanes>(frame.len * size);
+                weigh(frame, &mut rows);
+                self.collect_emissions(frame, Rows { values: &rows, width: size }, statistics);
+                Ok(())
+            })?;
         let mut total = zero();
         for mut sum in sums {
             self.emissions.finish(&mut sum.emissions);

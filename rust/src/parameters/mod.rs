@@ -27,7 +27,7 @@ pub use definition::Definition;
 pub use parameter::{Fold, Layout, Parameter, wrapped};
 pub use prior::{Prior, Wishart};
 pub use reading::{Argument, Given, probabilities};
-pub use simplex::weighted_log_sum;
+pub use simplex::{weak_concentration, weighted_log_sum};
 pub use ties::{Slot, Ties};
 
 /// A state or a row of probabilities with less posterior weight than this keeps its parameters.

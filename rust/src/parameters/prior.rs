@@ -21,6 +21,7 @@ pub enum Prior {
 
 /// The matrix-normal-inverse-Wishart prior. Everything has the state first, and terms in the order
 /// bias, lags, controls.
+#[derive(Clone)]
 pub struct Wishart {
     pub locations: Array3<f64>,
     /// The inverse factors of the column covariances.
@@ -65,6 +66,13 @@ impl Wishart {
         }
         let counts = dofs.iter().map(|dof| dof + size + 1.0 + terms).collect();
         Ok(Self { locations, column_whiteners, scatters, counts, log_normalizer })
+    }
+
+    /// Adds a state's scale to a scatter matrix, or to the diagonal of one.
+    pub fn add_scatter(&self, state: usize, sums: &mut [f64]) {
+        let scatter = self.scatters.index_axis(Axis(0), state);
+        let step = if sums.len() == scatter.len() { 1 } else { scatter.nrows() + 1 };
+        sums.iter_mut().zip(scatter.iter().step_by(step)).for_each(|(sum, entry)| *sum += entry);
     }
 }
 

@@ -3,6 +3,7 @@
 mod arrays;
 mod data;
 mod errors;
+mod gibbs;
 mod hooks;
 mod learning;
 mod model;
@@ -24,6 +25,8 @@ mod _core {
 
     #[pymodule_export]
     use super::data::Data;
+    #[pymodule_export]
+    use super::gibbs::{Chains, gibbs};
     #[pymodule_export]
     use super::learning::{Fitted, Fitting};
     #[pymodule_export]

@@ -103,6 +103,17 @@ impl Moments {
         self.weight += other.weight;
     }
 
+    /// Adds what the rows of a `Root` stand for.
+    pub fn add_root(&mut self, rows: &Array2<f64>) {
+        let mut other = Self { products: vec![0.0; self.size()], ..self.clone() };
+        other.weight = rows[[0, 0]].powi(2);
+        other.mean = rows.row(0).iter().skip(1).map(|entry| entry / rows[[0, 0]]).collect();
+        for row in rows.rows().into_iter().skip(1) {
+            other.add_outer(1.0, &row.to_vec()[1..]);
+        }
+        self.merge(&other);
+    }
+
     /// Adds a multiple of `STEP_TILE` steps. The residuals are `y` less any `origins`.
     ///
     /// Returns the weight that was added.
@@ -169,6 +180,9 @@ impl Moments {
     /// That cancels as many digits as the regression explains.
     pub fn subtract_fit(&mut self, coefficients: &[f64]) {
         let (width, num_x) = (self.mean.len(), self.num_regressors);
+        if num_x == 0 {
+            return self.mean.iter_mut().zip(coefficients).for_each(|(mean, bias)| *mean -= bias);
+        }
         let weights = |output: usize| &coefficients[output * (1 + num_x)..][1..=num_x];
         let mut numbers = scratch::<f64>((width + width - num_x) * num_x);
         let (by_column, residual_columns) = numbers.split_at_mut(width * num_x);
@@ -264,7 +278,7 @@ impl Moments {
 }
 
 impl Root {
-    pub fn each_row(&self) -> impl Iterator<Item = &[f64]> {
+    pub fn each_row(&self) -> impl DoubleEndedIterator<Item = &[f64]> {
         self.rows.as_slice().expect("standard layout").chunks_exact(self.rows.ncols())
     }
 }

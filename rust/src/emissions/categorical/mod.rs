@@ -1,5 +1,6 @@
 //! One output that takes one of several values, by a softmax regression or a plain table.
 
+mod conjugate;
 mod table;
 
 use std::ops::Range;
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use rand::RngExt;
 use table::{Table, positions};
 
-use super::{Density, Emissions, Estimation, Kind, Prediction};
+use super::{Conjugate, Density, Emissions, Estimation, Kind, Prediction};
 use crate::data::{Design, Frame, Inputs, OutputScales, Source, Support};
 use crate::error::Result;
 use crate::parameters::Axis::{Class, Control, State};
@@ -182,6 +183,15 @@ impl Estimation for Categorical {
             }
         }
         Ok(())
+    }
+
+    fn conjugate(
+        &self,
+        _sums: &Sums,
+        _scales: &OutputScales,
+        _own: &Definition,
+    ) -> Result<Option<Box<dyn Conjugate>>> {
+        Ok(self.counted().map(|_| Box::new(conjugate::SymbolPrior) as _))
     }
 
     fn gradient(&self, sums: &Sums, out: &mut Definition) -> Result<()> {

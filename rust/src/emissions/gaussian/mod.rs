@@ -1,6 +1,7 @@
 //! Gaussian and Student's t regression. A plain Gaussian and an autoregression are special cases.
 
 mod collect;
+mod conjugate;
 mod covariances;
 mod distances;
 mod gaps;
@@ -9,6 +10,7 @@ mod precision;
 mod prior;
 mod student;
 mod update;
+mod weak_prior;
 mod whitener;
 
 use std::ops::Range;
@@ -21,7 +23,7 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use super::tails::{normal_tails, student_tails};
-use super::{Density, Emissions, Estimation, Kind, Prediction};
+use super::{Conjugate, Density, Emissions, Estimation, Kind, Prediction};
 use crate::data::{Design, Frame, Inputs, OutputScales, Support};
 use crate::error::{Error, Result};
 use crate::parameters::Axis::{self, Control, Lag, State};
@@ -70,25 +72,27 @@ struct Gaussian {
 }
 
 fn build(definition: &Definition) -> Result<Arc<dyn Emissions>> {
-    let (coefficients, covariances) =
-        (Coefficients::new(definition), Covariances::new(&definition["covariances"]));
-    let prior =
-        if let Prior::Wishart(prior) = &definition.prior { Some(prior.clone()) } else { None };
-    if prior.as_ref().is_some_and(|prior| prior.locations.dim() != coefficients.shape) {
-        return Err(Error::Invalid(format!("prior.loc must have shape {:?}", coefficients.shape)));
-    }
-    if !covariances.half_log_dets.iter().all(|log| log.is_finite()) {
-        return Err(Error::overflow());
-    }
-    Ok(Arc::new(Gaussian {
-        coefficients,
-        covariances,
-        dofs: definition.get("dofs").cloned(),
-        prior,
-    }))
+    Ok(Arc::new(Gaussian::new(definition)?))
 }
 
 impl Gaussian {
+    fn new(definition: &Definition) -> Result<Self> {
+        let (coefficients, covariances) =
+            (Coefficients::new(definition), Covariances::new(&definition["covariances"]));
+        let prior =
+            if let Prior::Wishart(prior) = &definition.prior { Some(prior.clone()) } else { None };
+        if prior.as_ref().is_some_and(|prior| prior.locations.dim() != coefficients.shape) {
+            return Err(Error::Invalid(format!(
+                "prior.loc must have shape {:?}",
+                coefficients.shape
+            )));
+        }
+        if !covariances.half_log_dets.iter().all(|log| log.is_finite()) {
+            return Err(Error::overflow());
+        }
+        Ok(Self { coefficients, covariances, dofs: definition.get("dofs").cloned(), prior })
+    }
+
     fn num_outputs(&self) -> usize {
         self.coefficients.num_rows()
     }
@@ -183,6 +187,16 @@ impl Estimation for Gaussian {
 
     fn maximize(&self, sums: &Sums, scales: &OutputScales, next: &mut Definition) -> Result<()> {
         self.update(sums, scales, next)
+    }
+
+    fn conjugate(
+        &self,
+        sums: &Sums,
+        scales: &OutputScales,
+        own: &Definition,
+    ) -> Result<Option<Box<dyn Conjugate>>> {
+        let prior = || Ok(Box::new(self.conjugate_prior(sums, scales, own)?) as _);
+        self.dofs.is_none().then(prior).transpose()
     }
 
     fn gradient(&self, sums: &Sums, out: &mut Definition) -> Result<()> {

@@ -7,7 +7,7 @@ use crate::parameters::Wishart;
 use crate::regression::Root;
 
 impl Gaussian {
-    fn prior_residuals(&self, prior: &Wishart, state: usize) -> Array2<f64> {
+    pub(super) fn prior_residuals(&self, prior: &Wishart, state: usize) -> Array2<f64> {
         let gap = &prior.locations.index_axis(Axis(0), state) - &self.coefficients.matrix(state);
         prior.column_whiteners[state].dot(&gap.t())
     }
@@ -19,12 +19,7 @@ impl Gaussian {
             self.prior_residuals(prior, state)
         ];
         root.rows = concatenate![Axis(0), root.rows, rows].as_standard_layout().into_owned();
-        let scatter = prior.scatters.index_axis(Axis(0), state);
-        if root.remainder.len() == scatter.len() {
-            root.remainder.iter_mut().zip(scatter).for_each(|(sum, entry)| *sum += entry);
-        } else {
-            root.remainder.iter_mut().zip(scatter.diag()).for_each(|(sum, entry)| *sum += entry);
-        }
+        prior.add_scatter(state, &mut root.remainder);
     }
 
     pub(super) fn prior_log_density(&self, prior: &Wishart) -> f64 {

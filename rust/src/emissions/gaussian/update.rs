@@ -26,13 +26,8 @@ impl Gaussian {
                 .for_each(|(state, root)| self.add_prior(prior, state, root));
             add_to(&mut counts, &prior.counts);
         }
-        let change = self.best_change(&roots);
-        let changes = change.chunks(self.num_outputs() * self.coefficients.num_terms());
-        let scatters = roots
-            .into_iter()
-            .zip(changes)
-            .flat_map(|(root, change)| self.scatter(root, change))
-            .collect();
+        let change = self.best_change(&roots, &[]);
+        let scatters = self.scatters(roots, &change);
         let floors: Vec<f64> =
             self.coefficients.design.outputs.clone().map(|column| scales.floor(column)).collect();
         next["covariances"] =
@@ -43,7 +38,8 @@ impl Gaussian {
         self.coefficients.add_to(&change, next)
     }
 
-    fn best_change(&self, roots: &[Root]) -> Vec<f64> {
+    /// A ridge pulls the coefficients towards minus `shifts`, or zero if there are none.
+    pub(super) fn best_change(&self, roots: &[Root], shifts: &[f64]) -> Vec<f64> {
         let (coefficients, size, num_terms) =
             (&self.coefficients, self.num_outputs(), self.coefficients.num_terms());
         let same_for_all_outputs =
@@ -54,7 +50,7 @@ impl Gaussian {
         let mut entries = vec![0.0; size * num_terms];
         if unconstrained || !self.covariances.is_coupled() {
             // Outputs with the same free regressors are separate problems, however they correlate.
-            return coefficients.solve(1, &[], |block, add| {
+            return coefficients.solve(1, shifts, |block, add| {
                 let scale = self.covariances.inverse_deviations[block];
                 for row in roots[block / size].each_row() {
                     entries
@@ -65,7 +61,7 @@ impl Gaussian {
                 }
             });
         }
-        coefficients.solve(size, &[], |state, add| {
+        coefficients.solve(size, shifts, |state, add| {
             for mix in self.covariances.whitener(state).rows() {
                 for row in roots[state].each_row() {
                     for (index, entry) in entries.iter_mut().enumerate() {
@@ -78,6 +74,11 @@ impl Gaussian {
     }
 
     /// The residuals' sums of products once the coefficients have moved by `change`.
+    pub(super) fn scatters(&self, roots: Vec<Root>, change: &[f64]) -> Vec<f64> {
+        let changes = change.chunks(self.num_outputs() * self.coefficients.num_terms());
+        roots.into_iter().zip(changes).flat_map(|(root, own)| self.scatter(root, own)).collect()
+    }
+
     fn scatter(&self, mut root: Root, change: &[f64]) -> Vec<f64> {
         let (size, num_terms) = (self.num_outputs(), self.coefficients.num_terms());
         let (mut scatter, mut left) = (std::mem::take(&mut root.remainder), vec![0.0; size]);

@@ -3,6 +3,7 @@
 
 pub mod bernoulli;
 pub mod beta;
+mod conjugate;
 pub mod gamma;
 pub mod negative_binomial;
 mod part;

@@ -9,9 +9,10 @@ use fearless_simd::Fallback;
 
 use super::Family;
 use super::bernoulli::Bernoulli;
+use super::conjugate::CellPrior;
 use super::products::{self, Kernels};
 use crate::data::{Design, Frame, Inputs, OutputScales, Source, Support};
-use crate::emissions::{Density, Emissions, Estimation, Prediction};
+use crate::emissions::{Conjugate, Density, Emissions, Estimation, Prediction};
 use crate::error::{Error, Result};
 use crate::linalg::add_to;
 use crate::parameters::{Definition, Domain, NO_WEIGHT, Parameter, Slot};
@@ -286,6 +287,16 @@ impl<F: Family> Estimation for Glm<F> {
             .change_to_averages(sums)
             .unwrap_or_else(|| self.best_change(&self.with_moments(sums)));
         self.coefficients.add_to(&change, next)
+    }
+
+    fn conjugate(
+        &self,
+        sums: &Sums,
+        _scales: &OutputScales,
+        _own: &Definition,
+    ) -> Result<Option<Box<dyn Conjugate>>> {
+        let prior = || Box::new(CellPrior::new(sums, self.coefficients.num_rows())) as _;
+        Ok(self.sums_suffice().then(prior))
     }
 
     fn gradient(&self, sums: &Sums, out: &mut Definition) -> Result<()> {
