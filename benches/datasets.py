@@ -14,9 +14,9 @@ FOLDER = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
 def read(name):
-    path = FOLDER / f"{name}.csv"
-    if not path.exists():
-        raise Skip(f"{path} is absent")
+    path = next(FOLDER.glob(f"{name}.csv*"), None)
+    if path is None:
+        raise Skip(f"{FOLDER / name}.csv is absent")
     return pd.read_csv(path)
 
 

@@ -240,6 +240,7 @@ def fit_subjects(
     pooled: Model,
     whole: Data,
     subjects: Sequence[Data],
+    halves: tuple[list[Data], list[Data]],
     varying: Sequence[bool],
     shrinkage: float | None,
     tolerance: float,

@@ -11,7 +11,7 @@ import numpy as np
 from .. import _checks, _core
 from .._analysis.report import Report, Section, column
 from .._checks import Array
-from .._compiled.model import ModelParts
+from .._compiled.model import CompiledModel, ModelParts
 from .._data.arguments import prepare
 from .._data.boundaries import group_names, group_rows, split_off_groups
 from .._data.frames import as_frame
@@ -28,8 +28,6 @@ from .progress import Mode, Progress
 
 # The occupancies of more states would not fit beside each subject.
 MOST_STATES_SHOWN = 8
-# The pooled fit is only a start, and ends at this multiple of the tolerance or so many iterations.
-POOLED_SLACK, POOLED_ITERATIONS = 100, 200
 
 
 def _tolerance(sequences: Sequences) -> float:
@@ -55,8 +53,9 @@ class SubjectsResult:
     """The models of a population and of its subjects. A state's number means the same in all.
 
     Attributes:
-        population: The model at the centre of the prior. With no shrinkage, its varying parameters
-            are those of the pooled fit.
+        population: The model at the centre of the prior. Its noise and its linear regressions are
+            the subjects' mean. Its other varying parameters, and with no shrinkage all of them, are
+            those of the pooled fit.
         models: Each subject's model, by label, in order of first appearance.
         log_likelihood: That of each subject's data under its own model, summed.
         shrinkage: The prior's precision for each varying parameter, by attribute path.
@@ -195,6 +194,22 @@ def _is_panel(obs: Any) -> bool:
     return getattr(getattr(obs, "index", None), "nlevels", 1) > 1
 
 
+def _starts_anywhere(model: HMM) -> bool:
+    """Whether the middle of a sequence may pass for its start."""
+    init = model._parts.init
+    return not isinstance(init, Probabilities) or bool(np.all(init._public() > 0))
+
+
+def _halves(bounds: Array, may_cut: bool) -> tuple[Array, ...]:
+    """The earlier and the later sequences, or rows of a lone one. `bounds` has starts and ends."""
+    if bounds.shape[1] > 1:
+        return tuple(np.array_split(bounds, 2, axis=1))
+    start, end = bounds[:, 0]
+    if not may_cut or (middle := (start + end) // 2) == start:
+        return ()
+    return np.array([[start], [middle]]), np.array([[middle], [end]])
+
+
 def _describe(model: _core.Model, data: _core.Data, sequences: Sequences) -> _Subject:
     statistics = model.expect(data)
     occupancy = np.array(
@@ -229,7 +244,8 @@ def fit_subjects(
         guess: A built-in model. Its constraints hold for every subject, and its priors count once.
         varying: The attribute paths that differ between subjects, whole or in part, such as
             `"trans"` or `"emissions.biases"`. The rest is common to all.
-        shrinkage: `"auto"` estimates how far subjects differ in each parameter. A number is the
+        shrinkage: `"auto"` estimates how far subjects differ in each parameter, by empirical Bayes,
+            or by cross-validation where that predicts clearly better. A number is the
             prior's precision for all, and 0 gives plain maximum likelihood. It applies to the logs
             of probabilities and positive values, and to what coefficients add to a predictor, in
             standard deviations of the noise. So it does not depend on the data's units.
@@ -249,19 +265,27 @@ def fit_subjects(
     whole = prepare(guess, obs, controls, seq_ends, groups, history)
     labels, codes = _factorize(_label_of_each_sequence(subjects, whole))
 
-    settings = fit_settings(POOLED_SLACK * _tolerance(whole), POOLED_ITERATIONS, progress=progress)
+    settings = fit_settings(_tolerance(whole), progress=progress)
     outcome = iterate(guess, whole, settings)
     require_scored_rows(outcome.statistics.num_observations)
     pooled, starts, ends = outcome.model, whole.layout.starts, whole.layout.ends
     compiled = pooled._compile(whole)
     compiled.warn_of_gaps(outcome.statistics.has_gaps)
     members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    own = [pooled._compile(whole.select(starts[at], ends[at], guess.num_lags)) for at in members]
+    stretches = [np.array([starts[at], ends[at]]) for at in members]
+
+    def compile_rows(bounds: Array) -> CompiledModel:
+        return pooled._compile(whole.select(bounds[0], bounds[1], guess.num_lags))
+
+    own, may_cut = list(map(compile_rows, stretches)), _starts_anywhere(pooled)
+    cuts = (_halves(bounds, may_cut) for bounds in stretches if precision is None)
+    halves = [list(map(compile_rows, pair)) for pair in cuts if pair]
     try:
         fit = _core.fit_subjects(
             compiled.core,
             compiled.data,
             [each.data for each in own],
+            ([own[0].data for own in halves], [own[1].data for own in halves]),
             flags,
             precision,
             _tolerance(whole),

@@ -74,18 +74,24 @@ pub fn fit_subjects(
     pooled: &Model,
     whole: &Bound<'_, Data>,
     subjects: Vec<Bound<'_, Data>>,
+    halves: [Vec<Bound<'_, Data>>; 2],
     varying: Vec<bool>,
     shrinkage: Option<f64>,
     tolerance: f64,
     max_iterations: usize,
     progress: Option<Py<PyAny>>,
 ) -> PyResult<SubjectsFit> {
-    let subjects: Vec<_> = subjects.iter().map(|own| own.get().view()).collect();
+    let [subjects, halves @ ..] = [&subjects, &halves[0], &halves[1]]
+        .map(|each| each.iter().map(|own| own.get().view()).collect::<Vec<_>>());
+    if halves[0].len() != halves[1].len() {
+        return Err(PyValueError::new_err("each subject needs both halves or neither"));
+    }
     let tell = Reporter::shared(progress.as_ref(), "subjects");
     let request = Request { shrinkage, tolerance, max_iterations, report: &tell };
     let fit = pooled.run(whole, Reads::Everything, |pooled, whole| -> Result<_> {
-        subjects.iter().try_for_each(|own| pooled.require_tables(own, Reads::Everything))?;
-        subjects::Population::fit(pooled, whole, &subjects, varying, &request)
+        let mut all = subjects.iter().chain(halves.iter().flatten());
+        all.try_for_each(|own| pooled.require_tables(own, Reads::Everything))?;
+        subjects::Population::fit(pooled, whole, &subjects, &halves, varying, &request)
     })?;
     SubjectsFit::new(whole.py(), fit)
 }

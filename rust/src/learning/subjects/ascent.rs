@@ -42,8 +42,8 @@ impl Ascent {
         self.secants.clear();
     }
 
-    /// The two-loop recursion.
-    fn direction(&self, objective: &Objective, slopes: &[f64]) -> Vec<f64> {
+    /// Roughly the inverse Hessian times `slopes`, by the two-loop recursion.
+    pub fn direction(&self, objective: &Objective, slopes: &[f64]) -> Vec<f64> {
         let (mut rest, mut shares) = (slopes.to_vec(), Vec::new());
         for Secant { step, fall, bend } in self.secants.iter().rev() {
             let share = dot(step, &rest) / bend;

@@ -3,6 +3,7 @@
 mod ascent;
 mod objective;
 mod spread;
+mod validation;
 mod whitening;
 
 use ascent::{Ascent, MEMORY};
@@ -15,7 +16,7 @@ use crate::data::{Data, OutputScales, scales};
 use crate::error::{Error, Result};
 use crate::memory;
 use crate::model::Model;
-use crate::parameters::Coordinates;
+use crate::parameters::{Coordinates, Definition, Domain, Link};
 
 /// An estimated precision starts here: subjects differ by about 0.3 units.
 const FIRST_PRECISION: f64 = 10.0;
@@ -67,10 +68,10 @@ fn climb(
     objective: &mut Objective,
     start: Vec<f64>,
     request: &Request,
+    is_estimated: bool,
 ) -> Result<(Vec<f64>, usize, bool)> {
     memory::require(8.0 * (2 * MEMORY + 12) as f64 * start.len() as f64, "the subjects' fit")?;
     let mut ascent = Ascent::new(objective.visit(start)?.ok_or_else(Error::overflow)?);
-    let is_estimated = request.shrinkage.is_none() && objective.subjects.len() > 1;
     let mut estimates_left = if is_estimated { MOST_ESTIMATES } else { 0 };
     let mut num_steps = 0;
     while num_steps < request.max_iterations {
@@ -105,6 +106,19 @@ fn climb(
     Ok((ascent.at.point, num_steps, false))
 }
 
+/// For each of a part's parameters, whether the population's is the subjects' mean.
+///
+/// Pooling takes differences between subjects for noise, and biases a linear regression, so those
+/// must move. Probabilities and other links stay at the pooled fit: the mean of many uncertain modes
+/// drifts outwards there, and on real choices predicted worse than no subjects at all.
+fn are_averaged(part: &Definition) -> impl Iterator<Item = bool> {
+    part.parameters.iter().map(|own| match own.domain() {
+        Domain::Covariance | Domain::Positive(_) => true,
+        Domain::Bias(_) | Domain::Weight => part.link() == Some(Link::Identity),
+        Domain::Simplex => false,
+    })
+}
+
 fn model_at(origin: &Model, coordinates: &Coordinates, point: Vec<f64>) -> Result<Model> {
     let located = coordinates.locate(point).ok_or_else(Error::overflow)?;
     origin.with_definition(coordinates.with_references(located.definition))
@@ -128,14 +142,25 @@ impl Population {
         subjects: &'a [Data<'a>],
     ) -> Objective<'a> {
         let (precisions, prior_share) = (self.precisions.clone(), self.prior_share);
-        Objective { origin, coordinates, subjects, precisions, prior_share, anchor: None }
+        let is_averaged = origin.definition.parts().into_iter().flat_map(are_averaged).collect();
+        Objective {
+            origin,
+            coordinates,
+            subjects,
+            precisions,
+            is_averaged,
+            prior_share,
+            anchor: None,
+        }
     }
 
     /// Every subject starts from `pooled`, which was fitted to the `whole` of their data.
+    /// `halves` has the two halves of each subject that can be cut, to check an estimated prior on.
     pub fn fit(
         pooled: &Model,
         whole: &Data,
         subjects: &[Data],
+        halves: &[Vec<Data>; 2],
         varying: Vec<bool>,
         request: &Request,
     ) -> Result<SubjectsFit> {
@@ -153,7 +178,16 @@ impl Population {
         let coordinates = population.coordinates(pooled)?;
         let mut objective = population.objective(pooled, &coordinates, subjects);
         let start = vec![0.0; objective.point_len()];
-        let (point, num_iterations, converged) = climb(&mut objective, start, request)?;
+        let is_estimated = request.shrinkage.is_none() && subjects.len() > 1;
+        let mut top = climb(&mut objective, start.clone(), request, is_estimated)?;
+        if is_estimated
+            && halves[0].len() > 1
+            && let Some(precisions) = validation::better_precisions(&objective, halves)?
+        {
+            objective.precisions = precisions;
+            top = climb(&mut objective, start, request, false)?;
+        }
+        let (point, num_iterations, converged) = top;
 
         let of_subject = |at| model_at(pooled, &coordinates, objective.of_subject(&point, at));
         let models = (0..subjects.len()).map(of_subject).collect::<Result<_>>()?;
@@ -177,7 +211,7 @@ impl Population {
         let mut objective = self.objective(pooled, &coordinates, subjects);
         objective.anchor = Some(&self.centre);
         let (point, num_iterations, converged) =
-            climb(&mut objective, self.centre.clone(), request)?;
+            climb(&mut objective, self.centre.clone(), request, false)?;
         let models = vec![model_at(pooled, &coordinates, point)?];
         let population = self.clone();
         Ok(SubjectsFit { population, population_model, models, num_iterations, converged })

@@ -1,7 +1,7 @@
 //! The subjects' log-likelihoods, plus a normal prior on how far each is from the population.
 //!
 //! A point holds each subject's varying coordinates in turn, and then the common ones. The
-//! population's own are the subjects' mean, which maximises the prior, so they need no place in it.
+//! population's own are the pooled fit's, or the subjects' mean, so they need no place in it.
 
 use super::super::em::unless_diverged;
 use crate::data::Data;
@@ -18,12 +18,15 @@ const PROBE_STEP: f64 = 1e-5;
 /// Keeps a coordinate that the data says nothing of from moving on rounding errors.
 const LEAST_CURVATURE: f64 = 1e-8;
 
+#[derive(Clone)]
 pub struct Objective<'a> {
     pub origin: &'a Model,
     pub coordinates: &'a Coordinates,
     pub subjects: &'a [Data<'a>],
     /// The prior's precision for each parameter of the model. Only the varying ones use theirs.
     pub precisions: Vec<f64>,
+    /// For each parameter, whether the population's is the subjects' mean.
+    pub is_averaged: Vec<bool>,
     /// Each subject's share of the model's own prior.
     pub prior_share: f64,
     /// The population's coordinates, if it is known already and must stay as it is.
@@ -34,7 +37,8 @@ pub struct Objective<'a> {
 #[derive(Clone)]
 pub struct Visited {
     pub point: Vec<f64>,
-    pub value: f64,
+    /// One for each subject.
+    pub values: Vec<f64>,
     pub slopes: Vec<f64>,
 }
 
@@ -61,16 +65,21 @@ impl Objective<'_> {
         self.precisions[self.coordinates.each[coordinate].parameter]
     }
 
+    /// Whether the population moves with the subjects. Without a prior nothing ties it to them.
+    pub fn follows_subjects(&self, coordinate: usize) -> bool {
+        let is_averaged = self.is_averaged[self.coordinates.each[coordinate].parameter];
+        is_averaged && self.anchor.is_none() && self.precision(coordinate) > 0.0
+    }
+
     pub fn of_subject(&self, point: &[f64], subject: usize) -> Vec<f64> {
         let varying = &point[subject * self.num_varying()..][..self.num_varying()];
         [varying, &point[self.first_common()..]].concat()
     }
 
-    /// Without a prior nothing ties the population to the subjects, and it stays at the origin.
     pub fn of_population(&self, point: &[f64]) -> Vec<f64> {
         let mean = |coordinate: usize| {
             let total: f64 = self.places(coordinate).map(|at| point[at]).sum();
-            if self.precision(coordinate) > 0.0 { total / self.subjects.len() as f64 } else { 0.0 }
+            if self.follows_subjects(coordinate) { total / self.subjects.len() as f64 } else { 0.0 }
         };
         let common = point[self.first_common()..].iter().copied();
         let own = || (0..self.num_varying()).map(mean).chain(common).collect();
@@ -101,23 +110,23 @@ impl Objective<'_> {
             parallel::checkpoint()?;
             self.ask(subject, self.of_subject(&point, subject))
         })?;
-        let (mut value, mut slopes) = (0.0, Vec::with_capacity(point.len()));
+        let (mut values, mut slopes) = (Vec::new(), Vec::with_capacity(point.len()));
         let mut common = vec![0.0; point.len() - self.first_common()];
         for answer in answers {
             let Some((own_value, own_slopes)) = answer else { return Ok(None) };
-            value += own_value;
+            values.push(own_value);
             slopes.extend(&own_slopes[..self.num_varying()]);
             if self.anchor.is_none() {
                 add_to(&mut common, &own_slopes[self.num_varying()..]);
             }
         }
         slopes.extend(common);
-        Ok(Some(Visited { point, value, slopes }))
+        Ok(Some(Visited { point, values, slopes }))
     }
 
     /// The value and the slopes, with the prior between subjects.
     pub fn penalized(&self, at: &Visited) -> (f64, Vec<f64>) {
-        let (mut value, mut slopes) = (at.value, at.slopes.clone());
+        let (mut value, mut slopes) = (at.values.iter().sum::<f64>(), at.slopes.clone());
         let population = self.of_population(&at.point);
         for coordinate in 0..self.num_varying() {
             for place in self.places(coordinate) {
@@ -165,9 +174,9 @@ impl Objective<'_> {
             let variance = |place: usize| (curvatures[place] + precision).recip();
             let weighed =
                 |values: &[f64]| places.clone().map(|at| values[at] * variance(at)).sum::<f64>();
-            let of_population = match self.anchor {
-                Some(_) => 0.0,
-                None => weighed(slopes) / weighed(curvatures),
+            let of_population = match self.follows_subjects(coordinate) {
+                false => 0.0,
+                true => weighed(slopes) / weighed(curvatures),
             };
             for place in places.clone() {
                 step[place] = (slopes[place] + precision * of_population) * variance(place);

@@ -6,7 +6,7 @@
 use super::objective::{Objective, Visited};
 
 /// From subjects that are all but equal to ones that share nothing.
-const PRECISIONS: [f64; 2] = [1e-2, 1e6];
+pub const PRECISIONS: [f64; 2] = [1e-2, 1e6];
 /// The Gaussians hold only nearby, so one estimate moves a precision by at most this factor.
 const MOST_CHANGE: f64 = 30.0;
 const ITERATIONS: usize = 30;
@@ -30,6 +30,7 @@ fn deviations(
     });
     let total: f64 = subjects.clone().map(|(_, weight)| weight).sum();
     let mean = subjects.clone().map(|(own, weight)| own * weight).sum::<f64>() / total;
+    let mean = if objective.follows_subjects(coordinate) { mean } else { 0.0 };
     let squares = subjects.clone().map(|(own, weight)| (weight * (own - mean)).powi(2)).sum();
     let lost_to_mean = subjects.map(|(_, weight)| weight * weight).sum::<f64>() / total;
     [squares, dimension * (total - lost_to_mean)]
