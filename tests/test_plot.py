@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import rhmm
+import zoo
 
 pd = pytest.importorskip("pandas")
 pytest.importorskip("matplotlib").use("agg")
@@ -17,6 +18,7 @@ from matplotlib import dates, pyplot  # noqa: E402
 
 from rhmm import plot  # noqa: E402
 
+NONSENSE = r"$\nonsense{$"
 PATH = np.array([0, 0, 2, 2, 2, 1])
 VALUES = np.array([10.0, 11, 15, np.nan, 16, 13])
 
@@ -90,7 +92,7 @@ def test_polars_takes_its_times_from_x():
 
 
 def test_column_names_stay_plain_text():
-    names = [r"$\nonsense{$", "_private", "state 0"]
+    names = [NONSENSE, "_private", "state 0"]
     frame = pd.DataFrame(dict.fromkeys(names, VALUES))
     assert legend(plot.series(frame, PATH))[-3:] == names
     assert plot.series(frame[names[0]], PATH).get_ylabel() == names[0]
@@ -142,6 +144,10 @@ def test_the_fan_follows_the_data_and_spans_the_central_quantiles():
         ("x", lambda: plot.series(VALUES, PATH, x=[1, 2])),
         ("probs", lambda: plot.probabilities(PATH)),
         ("column", lambda: plot.forecast(prediction(VALUES), column="z")),
+        ("state", lambda: plot.probability(np.eye(3))),
+        ("shaded", lambda: plot.probability(PATH / 2, shaded=[True])),
+        ("shaded", lambda: plot.probability(PATH / 2, shaded=[("2001Q1", "2002Q1")])),
+        ("prediction", lambda: plot.residuals([np.nan, 1.0])),
         ("levels", lambda: plot.forecast(prediction(VALUES), levels=[95])),
     ],
 )
@@ -174,3 +180,82 @@ def test_transitions_takes_a_sparse_matrix():
     trans = np.array([[0.9, 0.1], [0.0, 1.0]])
     model = rhmm.HMM([1, 0], sparse.csr_matrix(trans), rhmm.GaussianEmissions([0, 1], [1, 1]))
     np.testing.assert_array_equal(plot.transitions(model).images[0].get_array().filled(0), trans)
+
+
+def shading(ax):
+    """The first and the last x of each shaded box."""
+    return [(x.min(), x.max()) for x in (p.vertices[:, 0] for p in ax.collections[0].get_paths())]
+
+
+@pytest.mark.parametrize("shaded", [[0, 1, 1, 0, 0, 1], [(1, 2), (5, 9), (20, 30)]])
+def test_one_probability_is_a_line_over_shaded_rows(shaded):
+    ax = plot.probability(np.eye(3)[PATH], 2, shaded=shaded)
+    np.testing.assert_array_equal(ax.lines[0].get_ydata(), PATH == 2)
+    assert shading(ax) == [(0.5, 2.5), (4.5, 5.5)]
+
+
+@pytest.mark.parametrize("stamps", [lambda own: own, lambda own: own.to_timestamp(how="end")])
+def test_shaded_periods_may_be_dates_or_a_longer_dated_series(stamps):
+    quarters = pd.period_range("2000Q1", periods=10, freq="Q")
+    probs = pd.Series(PATH / 2, stamps(quarters[2:8]))
+    flags = pd.Series(np.isin(np.arange(10), [3, 4]), stamps(quarters))
+    choices = flags, [("2000-12", "2001Q1")], [(quarters[3], quarters[4])]
+    found = [shading(plot.probability(probs, shaded=own)) for own in choices]
+    assert found[0] == found[1] == found[2] != []
+
+
+def test_many_outputs_get_a_row_each_and_many_states_a_colour_key():
+    frame = pd.DataFrame(zoo.noise(80, 7) * 10.0 ** np.arange(7), columns=[NONSENSE, *"bcdefg"])
+    ax = plot.series(frame, np.arange(80) // 2)
+    assert all(abs(line.get_ydata() - row).max() < 0.5 for row, line in enumerate(ax.lines))
+    assert ax.get_yticklabels()[0].get_text() == NONSENSE
+    assert ax.child_axes[0].get_ylim() == (-0.5, 39.5)
+
+
+@pytest.fixture(scope="module")
+def driven():
+    _, obs, controls = zoo.one("logit", 500)
+    controls = pd.DataFrame(
+        {NONSENSE: controls[:, 0], "side": np.where(controls[:, 1] > 0.3, *"ab")}
+    )
+    options = {"num_states": 2, "num_lags": 1, "transition_columns": list(controls), "restarts": 2}
+    return rhmm.fit(pd.DataFrame(obs, columns=[NONSENSE, "y"]), controls, **options), controls
+
+
+def test_responses_have_a_panel_for_each_output_and_shock(driven):
+    fit = driven[0]
+    grid = plot.impulse_responses(fit, 5, outputs=["y"], states=1)
+    expected = fit.derived(lambda model: rhmm.impulse_responses(model, 5)[1, :, 1, 0])
+
+    assert grid.shape == (1, 2)
+    np.testing.assert_array_equal(grid[0, 0].lines[1].get_ydata(), expected.estimate)
+    band = grid[0, 0].collections[0].get_paths()[0].vertices[:, 1]
+    np.testing.assert_allclose(np.unique(band), np.sort([*expected.low, *expected.high]))
+
+
+def test_shares_hold_the_other_controls_at_typical_values(driven):
+    fit, controls = driven
+    ax, by_level = (plot.shares(fit, controls, column) for column in controls)
+    x, shares = ax.lines[1].get_data()
+    rows = pd.DataFrame({NONSENSE: x, "side": "b"})
+    levels = pd.DataFrame({NONSENSE: controls[NONSENSE].mean(), "side": [*"ab"]})
+
+    assert (x[0], x[-1]) == (controls[NONSENSE].min(), controls[NONSENSE].max())
+    np.testing.assert_allclose(shares, rhmm.stationary_distribution(fit.model, rows)[1])
+    band = ax.collections[1].get_paths()[0].vertices[:, 1]
+    assert 0 < band.min() < shares.min() < shares.max() < band.max() < 1
+    expected = rhmm.stationary_distribution(fit.model, levels)[0]
+    np.testing.assert_allclose(by_level.lines[0].get_ydata(), expected)
+
+
+def test_residual_checks_find_the_bad_output_and_keep_within_sequences():
+    obs = zoo.noise(40, 50, 8)
+    obs[:, 1:, 7] += obs[:, :-1, 7]
+    model = rhmm.HMM([1.0], [[1.0]], rhmm.GaussianEmissions(np.zeros((1, 8)), np.ones((1, 8))))
+    axes = plot.residuals(rhmm.one_step_ahead(model, obs), num_lags=3)
+    alone = plot.residuals(rhmm.one_step_ahead(model, obs), columns=7, num_lags=1)
+
+    assert legend(axes[3])[-2:] == ["output 7", "2 more"]
+    gaps = obs[..., 7] - obs[..., 7].mean()
+    expected = (gaps[:, 1:] * gaps[:, :-1]).sum() / (gaps**2).sum()
+    assert alone[2].containers[0][0].get_height() == pytest.approx(expected)

@@ -8,11 +8,16 @@ from .._data.sequences import Shape
 from .._parts.part import Part, Place
 
 
-def output_names(model: Any, place: Place) -> list[str]:
-    """The outputs that a part explains or, for transitions, takes lags of."""
+def all_output_names(model: Any) -> list[str]:
     width = model.num_outputs or 1
     names = model.obs_columns or (["y"] if width == 1 else [f"y{d}" for d in range(width)])
-    return [str(names[column]) for column in place.outputs]
+    return list(map(str, names))
+
+
+def output_names(model: Any, place: Place) -> list[str]:
+    """The outputs that a part explains or, for transitions, takes lags of."""
+    names = all_output_names(model)
+    return [names[column] for column in place.outputs]
 
 
 def lag_names(model: Any, place: Place, part: Part) -> list[str]:

@@ -16,11 +16,9 @@ from .._parts.probabilities import Probabilities, StationaryStart
 from .chain import expected_durations
 from .estimates import Estimate, built_in_parts, estimates
 from .report import Report, Section, column, number, one_format
-from .uncertainty import Kind, NoErrorsError, read_kind, uncertainty_of_fit
+from .uncertainty import Kind, NoErrorsError, read_kind, require_quick_errors, uncertainty_of_fit
 
-# Beyond these a summary leaves out the standard errors, and then the estimates.
-MAX_WORK = 5e8
-MAX_WITH_ERRORS = 600
+# Beyond this a summary leaves out the estimates.
 MAX_SHOWN = 3000
 # With fewer sequences, clustered errors are known to run small.
 FEW_CLUSTERS = 30
@@ -84,12 +82,9 @@ def _row(estimate: Estimate, write: Callable[[float], str]) -> list[str]:
     return [*cells, f"{z:.2f}", f"{p_value:.3f}", write(low), write(high)]
 
 
-def _errors(result: Any, kind: Kind, count: int, notes: list[str]) -> dict[str, _core.Part] | None:
-    num_rows = getattr(result._source, "num_rows", 0)
-    if count > MAX_WITH_ERRORS or max(count / 20, 1) * count * num_rows > MAX_WORK:
-        notes.append("No standard errors: they would take long at this size. Call standard_errors.")
-        return None
+def _errors(result: Any, kind: Kind, notes: list[str]) -> dict[str, _core.Part] | None:
     try:
+        require_quick_errors(result)
         found = uncertainty_of_fit(result, kind)
     except NoErrorsError as reason:
         notes.append(f"No standard errors: {reason}.")
@@ -215,7 +210,7 @@ def summarize(result: Any, kind: Kind) -> Summary:
     if count > MAX_SHOWN:
         notes.append("There are too many parameters to list. Call to_frame for them.")
     else:
-        listed, rows = estimates(model, _errors(result, kind, count, notes)), []
+        listed, rows = estimates(model, _errors(result, kind, notes)), []
         for root in ("emissions", "trans", "init") if size > 1 else ("emissions",):
             of_root = [own for own in listed if own.part.partition(".")[0] == root]
             sections += _sections(of_root, size)

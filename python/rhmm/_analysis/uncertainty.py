@@ -19,6 +19,9 @@ from .._models.abstract import AbstractHMM
 from .._parts.probabilities import is_sparse
 
 Kind: TypeAlias = Literal["observed", "robust", "cluster"]
+# Beyond these, summaries and plots leave out the standard errors.
+MAX_WORK = 5e8
+MAX_WITH_ERRORS = 600
 
 
 class NoErrorsError(ValueError):
@@ -57,6 +60,12 @@ def _uncertainty(compiled: CompiledModel, kind: Kind) -> _core.Uncertainty:
             'pass groups, or use kind="robust"'
         )
     return _core.Uncertainty(compiled.core, compiled.data, kind)
+
+
+def require_quick_errors(result: Any) -> None:
+    count, num_rows = result.num_parameters or 0, getattr(result._source, "num_rows", 0)
+    if count > MAX_WITH_ERRORS or max(count / 20, 1) * count * num_rows > MAX_WORK:
+        raise NoErrorsError("they would take long at this size; call standard_errors")
 
 
 def uncertainty_of_fit(result: Any, kind: Kind) -> _core.Uncertainty:
