@@ -19,7 +19,17 @@ impl Definition {
         let (sequence, width) =
             (data.ends.partition_point(|&end| end <= row), design.outputs.len());
         let (step, back) = (row - data.rows_of(sequence).start, num_lagged / width - index / width);
-        data.lag(sequence, step, back, design.outputs.start + index % width)
+        let lag = data.lag(sequence, step, back, design.outputs.start + index % width);
+        lag - self.lag_origin(index % width)
+    }
+
+    /// Hamilton's form regresses on how far the lags were from their levels, which is roughly this.
+    fn lag_origin(&self, output: usize) -> f64 {
+        if self.kind != "mean_adjusted" {
+            return 0.0;
+        }
+        let (biases, width) = (&self["biases"].values, self.design.outputs.len());
+        biases[output..].iter().step_by(width).sum::<f64>() * width as f64 / biases.len() as f64
     }
 
     /// A change of one cell's linear predictor that one row of data would notice.

@@ -115,7 +115,7 @@ fn are_averaged(part: &Definition) -> impl Iterator<Item = bool> {
     part.parameters.iter().map(|own| match own.domain() {
         Domain::Covariance | Domain::Positive(_) => true,
         Domain::Bias(_) | Domain::Weight => part.link() == Some(Link::Identity),
-        Domain::Simplex => false,
+        Domain::Simplex | Domain::Probability => false,
     })
 }
 
