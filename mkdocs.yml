@@ -9,16 +9,23 @@ theme:
 nav:
   - Overview: index.md
   - Installing: installing.md
+  - Which model: choosing.md
   - Tutorials:
       - tutorials/switching-regression.md
       - tutorials/autoregressive.md
       - tutorials/input-output.md
+      - tutorials/animal-movement.md
       - tutorials/own-model.md
       - tutorials/large-data.md
   - Guides:
-      - fitted-model.md
       - tables.md
       - conventions.md
+      - search.md
+      - fitted-model.md
+      - reports.md
+      - gaps.md
+      - subjects.md
+      - posterior.md
       - migrating.md
       - troubleshooting.md
   - Reference:
