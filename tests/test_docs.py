@@ -65,6 +65,8 @@ def test_the_reference_lists_every_public_name():
     reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     listed = re.findall(r"^::: rhmm\.(\w+)$", reference, re.MULTILINE)
     assert set(rhmm.__all__) - set(listed) == {"__version__"}
+    tabled = re.findall(r"\| `(\w+)` (?=\|)", reference)
+    assert set(rhmm.__all__) - set(tabled) == {"__version__"}
 
 
 def refresh(page):
