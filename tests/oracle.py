@@ -279,9 +279,9 @@ def _chain_of_ages(model, obs, controls, history):
     return ExpandedChain(log(start), log_trans, log_obs).labelled(labels)
 
 
-def _chain_of_runs(chain, part, obs, controls, history):
-    """Hamilton's chain. The rows before the first have its state and its controls."""
-    obs, size = as_rows(obs), len(chain.log_init)
+def _chain_of_runs(chain, model, obs, controls, history):
+    """Hamilton's. Earlier rows have the first one's controls and, unless stationary, its state."""
+    obs, size, part = as_rows(obs), len(chain.log_init), model.emissions
     weights = part.lag_weights.reshape(size, obs.shape[1], -1, obs.shape[1])
     num_lags = weights.shape[2]
     runs = all_paths(num_lags + 1, size)
@@ -293,8 +293,11 @@ def _chain_of_runs(chain, part, obs, controls, history):
     residuals = gaps[:, :, -1] - np.einsum("rdle,trle->trd", weights[latest], gaps[:, :, :-1])
     noise = SimpleNamespace(covariances=part.covariances[latest])
     follows = (runs[:, None, 1:] == runs[None, :, :-1]).all(2)
+    log_init = np.where((latest == runs.T).all(0), chain.log_init[latest], -np.inf)
+    if history is not None and isinstance(model.init, str) and isinstance(model.trans, np.ndarray):
+        log_init = chain.log_init[runs[:, 0]] + chain.log_trans[0, runs[:, :-1], runs[:, 1:]].sum(1)
     return ExpandedChain(
-        np.where((latest == runs.T).all(0), chain.log_init[latest], -np.inf),
+        log_init,
         np.where(follows, chain.log_trans[:, latest][:, :, latest], -np.inf),
         _elliptical_log_densities(noise, residuals),
     ).labelled(latest)
@@ -321,7 +324,7 @@ def chain_of(model, obs, controls=None, history=None):
         init = stationary(np.exp(log_trans[0]))
     chain = Chain(log(_initial(init, obs, controls)), log_trans, log_obs)
     if getattr(getattr(model, "emissions", None), "kind", None) == "MeanAdjustedEmissions":
-        return _chain_of_runs(chain, model.emissions, obs, controls, history)
+        return _chain_of_runs(chain, model, obs, controls, history)
     return chain
 
 

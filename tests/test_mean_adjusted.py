@@ -59,6 +59,20 @@ def test_the_likelihood_with_controls_equals_that_of_statsmodels():
     assert_close(rhmm.log_likelihood(model, obs, controls), peer.loglike(np.array(params)))
 
 
+def test_under_a_stationary_start_a_history_is_as_good_as_first_rows():
+    model, obs, _ = zoo.one("mean_adjusted", 60)
+    later, history = obs[2:], {"history": obs[:2, None]}
+    assert_close(rhmm.log_likelihood(model, later, **history), rhmm.log_likelihood(model, obs))
+    assert_close(
+        rhmm.OnlineFilter(model, **history).update_many(later).sum(),
+        rhmm.log_likelihood(model, obs),
+    )
+    assert_close(
+        rhmm.gradient(model, later, **history)["trans"], rhmm.gradient(model, obs)["trans"]
+    )
+    assert_close(iterate(model, later, **history).evolution, iterate(model, obs).evolution)
+
+
 def test_missing_controls_cost_the_rows_that_lag_them():
     model, obs, controls = zoo.one("mean_adjusted_regression", 300)
     model = zoo.hmm(model.emissions)

@@ -20,8 +20,9 @@ class MeanAdjustedEmissions(Family):
     `lag_weights[z[t]]` times the last L deviations, plus normal noise with `covariances[z[t]]`.
     The cost of a row grows as `K ** (L + 1)`.
 
-    Rows of `history` count as having the state and the controls of the first row. `distribution`
-    and `log_likelihoods` take the lags to be in the state that they are asked about.
+    Rows of `history` count as having the controls of the first row. They have its state too, except
+    in inference under a stationary start and a constant matrix, which say what their states may be.
+    `distribution` and `log_likelihoods` take the lags to be in the state that they are asked about.
 
     Args:
         biases: `(K, D)`.

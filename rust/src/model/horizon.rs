@@ -1,4 +1,4 @@
-//! How many ages of a visit a semi-Markov chain tracks: as many as the data makes matter.
+//! How much of the past a chain tracks: as much as the data makes matter.
 //!
 //! Unbounded durations start with the ages that are likely in advance. A smoothing pass shows
 //! whether the data favours older ones, and the ages are doubled until it does not.
@@ -12,7 +12,7 @@ use crate::data::Data;
 use crate::error::{Error, Result};
 use crate::inference::Chain;
 use crate::parameters::{Argument, Prior};
-use crate::transitions::Horizon;
+use crate::transitions::{Horizon, MarkovChain};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Goal {
@@ -24,12 +24,24 @@ pub enum Goal {
 
 impl Model {
     fn with_horizon(&self, horizon: Horizon) -> Result<Cow<'_, Self>> {
-        let chain = self.chain.with_horizon(horizon)?;
-        Ok(chain.map_or(Cow::Borrowed(self), |chain| Cow::Owned(Self { chain, ..self.clone() })))
+        Ok(self.running(self.chain.with_horizon(horizon)?))
+    }
+
+    /// With the ages of a horizon, or with the states of the data's history.
+    fn variant(&self, data: &Data, horizon: Horizon) -> Result<Cow<'_, Self>> {
+        if self.chain.runs.is_some() && data.history.is_some() {
+            return Ok(self.running(self.chain.with_past()?));
+        }
+        self.with_horizon(horizon)
+    }
+
+    fn running(&self, chain: Option<MarkovChain>) -> Cow<'_, Self> {
+        chain.map_or(Cow::Borrowed(self), |chain| Cow::Owned(Self { chain, ..self.clone() }))
     }
 
     fn first_horizon(&self, data: &Data, goal: Goal) -> Horizon {
         match data.starts {
+            _ if self.chain.ages().is_none() => Horizon::USUAL,
             Some(starts) => Horizon {
                 stretch: (starts.num_columns() / self.num_states()).max(1),
                 ..Horizon::USUAL
@@ -76,7 +88,7 @@ impl Model {
     ) -> Result<(Cow<'_, Self>, Statistics)> {
         let mut horizon = self.first_horizon(data, goal);
         loop {
-            let model = self.with_horizon(horizon)?;
+            let model = self.variant(data, horizon)?;
             let mut statistics =
                 model.with_own_starts(data, |data| model.smooth_as_is(data, collect, outputs))?;
             if model.chain.collapse(&mut statistics.chain) {
@@ -89,7 +101,7 @@ impl Model {
     /// The model with enough ages for this data.
     pub fn suited_to(&self, data: &Data, goal: Goal) -> Result<Cow<'_, Self>> {
         let Some(part) = self.chain.transitions.as_semi_markov() else {
-            return Ok(Cow::Borrowed(self));
+            return self.variant(data, Horizon::USUAL);
         };
         if !part.durations.is_bounded() {
             match self.smooth_in_full(data, goal, Collect::Counts, SmoothOutputs::default()) {

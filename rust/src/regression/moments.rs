@@ -240,15 +240,19 @@ impl Moments {
         new
     }
 
+    /// The first row of `root`, or nothing if there is no weight.
+    pub fn row_of_means(&self) -> impl Iterator<Item = f64> {
+        let (scale, has_weight) = (self.weight.sqrt(), self.weight >= NO_WEIGHT);
+        [1.0].iter().chain(&self.mean).filter(move |_| has_weight).map(move |mean| scale * mean)
+    }
+
     /// A Cholesky factorisation that passes over redundant regressors.
     pub fn root(&self) -> Root {
         let (width, num_x) = (self.mean.len(), self.num_regressors);
         let mut rest = self.clone();
         let mut rows = Vec::with_capacity((1 + num_x) * (1 + width));
         if self.weight >= NO_WEIGHT {
-            let scale = self.weight.sqrt();
-            rows.push(scale);
-            rows.extend(self.mean.iter().map(|mean| scale * mean));
+            rows.extend(self.row_of_means());
             for x in 0..num_x {
                 let pivot = rest.centred(x, x);
                 // The second term is the rounding noise of a column that is constant.

@@ -25,6 +25,8 @@ pub struct MarkovChain {
     pub(super) expansion: Option<Arc<Expansion>>,
     /// Whether results speak of the chain's own states.
     is_unmapped: bool,
+    /// Whether the runs that begin a sequence reach back into a stationary past.
+    pub(super) has_past: bool,
 }
 
 impl MarkovChain {
@@ -44,20 +46,37 @@ impl MarkovChain {
                     .into(),
             ));
         }
-        let expansion = runs.map(|runs| runs.expand(&*transitions)).transpose()?.map(Arc::new);
-        let new = Self { initial, transitions, runs, ages: None, expansion, is_unmapped: false };
+        let expansion =
+            runs.map(|runs| runs.expand(&*transitions, None)).transpose()?.map(Arc::new);
+        let new = Self {
+            initial,
+            transitions,
+            runs,
+            ages: None,
+            expansion,
+            is_unmapped: false,
+            has_past: false,
+        };
         Ok(new.with_horizon(Horizon::USUAL)?.unwrap_or(new))
     }
 
     /// The chain with the ages of this horizon, unless that is this one.
     pub fn with_horizon(&self, horizon: Horizon) -> Result<Option<Self>> {
-        let is_same = self.ages.as_ref().is_some_and(|ages| ages.serve(horizon));
-        let Some(part) = self.transitions.as_semi_markov().filter(|_| !is_same) else {
+        let is_served = |part| self.ages().is_some_and(|ages| ages.serve(part, horizon));
+        let Some(part) = self.transitions.as_semi_markov().filter(|&part| !is_served(part)) else {
             return Ok(None);
         };
         let ages = Ages::new(part, self.initial.as_stationary().is_some(), horizon)?;
         let expansion = Some(Arc::new(ages.expand(part)?));
         Ok(Some(Self { ages: Some(Arc::new(ages)), expansion, ..self.clone() }))
+    }
+
+    /// The chain for sequences with a history, if the states of those rows are uncertain.
+    pub fn with_past(&self) -> Result<Option<Self>> {
+        let stationary = self.initial.as_stationary().filter(|_| self.matrix().is_some());
+        let Some((runs, stationary)) = self.runs.zip(stationary) else { return Ok(None) };
+        let expansion = runs.expand(&*self.transitions, Some(&stationary.probabilities))?;
+        Ok(Some(Self { expansion: Some(Arc::new(expansion)), has_past: true, ..self.clone() }))
     }
 
     pub fn ages(&self) -> Option<&Ages> {

@@ -3,7 +3,7 @@
 use super::Transitions;
 use super::expansion::{Expansion, sparse_matrix};
 use crate::error::{Error, Result};
-use crate::inference::StateMap;
+use crate::inference::{Matrix, StateMap};
 
 /// Each run has a regression and moments of its own.
 const MOST_RUNS: usize = 1 << 16;
@@ -15,6 +15,7 @@ const MOST_VARYING_RUNS: usize = 256;
 #[derive(Clone, Copy)]
 pub struct Runs {
     pub num_states: usize,
+    pub num_lags: usize,
     pub count: usize,
 }
 
@@ -29,7 +30,7 @@ impl Runs {
     pub fn new(num_states: usize, num_lags: usize) -> Result<Self> {
         let count = num_states.checked_pow(num_lags as u32 + 1).filter(|&own| own <= MOST_RUNS);
         let refusal = || too_many(num_states, num_lags, &format!("{MOST_RUNS} runs"));
-        Ok(Self { num_states, count: count.ok_or_else(refusal)? })
+        Ok(Self { num_states, num_lags, count: count.ok_or_else(refusal)? })
     }
 
     /// The states of a run, from the latest back. They repeat beyond its length.
@@ -47,12 +48,31 @@ impl Runs {
         (state + size * ((run + size - state) % size + run / size * size)) % self.count
     }
 
-    /// A sequence begins in a run that stays in its first state.
-    pub(super) fn expand(self, transitions: &dyn Transitions) -> Result<Expansion> {
+    /// The origin and the destination of each step within a run, from the latest back.
+    pub(super) fn steps(self, run: usize) -> impl Iterator<Item = (usize, usize)> {
+        self.states(run).skip(1).zip(self.states(run)).take(self.num_lags)
+    }
+
+    /// Each run's long-run share among those that end in the same state.
+    fn long_run_shares(self, matrix: &Matrix, stationary: &[f64]) -> Vec<f64> {
+        let dense = matrix.to_dense();
+        let backward = |(from, to): (usize, usize)| match stationary[to] {
+            0.0 => 0.0,
+            share => stationary[from] * dense[[from, to]] / share,
+        };
+        (0..self.count).map(|run| self.steps(run).map(backward).product()).collect()
+    }
+
+    /// The states before a sequence follow from a `stationary` distribution, or else are its first.
+    pub(super) fn expand(
+        self,
+        transitions: &dyn Transitions,
+        stationary: Option<&[f64]>,
+    ) -> Result<Expansion> {
         let (size, count) = (self.num_states, self.count);
         if transitions.matrix().is_none() && count > MOST_VARYING_RUNS {
             let limit = format!("{MOST_VARYING_RUNS} runs under transitions that vary");
-            return Err(too_many(size, count.ilog(size) as usize - 1, &limit));
+            return Err(too_many(size, self.num_lags, &limit));
         }
         let matrix = transitions.matrix().map(|own| {
             sparse_matrix(count, |run, row| {
@@ -66,7 +86,10 @@ impl Runs {
         Ok(Expansion {
             map: StateMap::new((0..count).map(|run| run % size).collect())?.with_chain_densities(),
             matrix,
-            shares: (0..count).map(|run| f64::from(run < size)).collect(),
+            shares: match transitions.matrix().zip(stationary) {
+                Some((own, stationary)) => self.long_run_shares(own, stationary),
+                None => (0..count).map(|run| f64::from(run < size)).collect(),
+            },
         })
     }
 }

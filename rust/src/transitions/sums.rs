@@ -28,6 +28,8 @@ pub struct ChainSums {
     pub transitions: Sums,
     /// The starts and transition counts of a chain with more states, until `MarkovChain::collapse`.
     expanded: [Vec<f64>; 2],
+    /// What the states of a history's rows add to `starts` and to the transition counts, or nothing.
+    of_past: [Vec<f64>; 2],
 }
 
 impl ChainSums {
@@ -35,9 +37,20 @@ impl ChainSums {
         add_to(&mut self.starts, &other.starts);
         self.initial.merge(&other.initial);
         self.transitions.merge(&other.transitions);
-        for (ours, theirs) in self.expanded.iter_mut().zip(&other.expanded) {
+        let theirs = other.expanded.iter().chain(&other.of_past);
+        for (ours, theirs) in self.expanded.iter_mut().chain(&mut self.of_past).zip(theirs) {
             add_to(sized_to(ours, theirs.len()), theirs);
         }
+    }
+
+    /// As though each sequence began with its history.
+    fn with_past(&self) -> Cow<'_, Self> {
+        let mut whole = Cow::Borrowed(self);
+        if !self.of_past[0].is_empty() {
+            add_to(&mut whole.to_mut().starts, &self.of_past[0]);
+            add_to(&mut whole.to_mut().transitions.counts, &self.of_past[1]);
+        }
+        whole
     }
 }
 
@@ -163,13 +176,25 @@ impl MarkovChain {
         let Some(expansion) = &self.expansion else { return true };
         let ([starts, counts], map) = (std::mem::take(&mut sums.expanded), &expansion.map);
         sums.starts = map.sum_up(&starts);
-        for ((from, to), count) in positions(self.matrix(), self.num_states()).zip(&counts) {
-            let (from, to) = (map.of(from), map.of(to));
-            let entry = self.transitions.matrix().map_or(from * sums.starts.len() + to, |own| {
+        let size = sums.starts.len();
+        let entry_of = |(from, to): (usize, usize)| {
+            self.transitions.matrix().map_or(from * size + to, |own| {
                 let row = own.pattern.row(from);
                 row.start + own.pattern.columns[row].partition_point(|&column| column < to)
-            });
-            sums.transitions.counts[entry] += count;
+            })
+        };
+        for ((from, to), count) in positions(self.matrix(), self.num_states()).zip(&counts) {
+            sums.transitions.counts[entry_of((map.of(from), map.of(to)))] += count;
+        }
+        if let Some(runs) = self.runs.filter(|_| self.has_past && !counts.is_empty()) {
+            sums.of_past = [vec![0.0; size], vec![0.0; sums.transitions.counts.len()]];
+            for (run, &count) in starts.iter().enumerate().filter(|(_, count)| **count > 0.0) {
+                for (from, to) in runs.steps(run) {
+                    sums.of_past[0][from] += count;
+                    sums.of_past[0][to] -= count;
+                    sums.of_past[1][entry_of((from, to))] += count;
+                }
+            }
         }
         let visits = self.ages().zip(self.transitions.as_semi_markov()).zip(self.matrix());
         visits.is_none_or(|((ages, part), matrix)| {
@@ -209,6 +234,7 @@ impl MarkovChain {
         init: &mut Definition,
         trans: &mut Definition,
     ) -> Result<Self> {
+        let sums = &*sums.with_past();
         self.initial.maximize(&sums.starts, &sums.initial, init)?;
         let objective = self.joint_objective(trans, sums);
         let old = (objective.is_some() || self.ages().is_some()).then(|| trans.clone());
@@ -236,6 +262,7 @@ impl MarkovChain {
         init: &mut Definition,
         trans: &mut Definition,
     ) -> Result<()> {
+        let sums = &*sums.with_past();
         self.initial.gradient(&sums.starts, &sums.initial, init)?;
         self.transitions.gradient(&self.effective_sums(sums), trans)
     }

@@ -160,8 +160,11 @@ impl Form {
         let mut entries = vec![0.0; effects.ncols()];
         for (run, moments) in sums.moments.iter().enumerate() {
             // Only the row of means has an intercept.
-            let num_rows = if num_controls == 0 { 1 } else { num_terms };
-            for row in moments.root().each_row().take(num_rows) {
+            let rows: Vec<f64> = match num_controls {
+                0 => moments.row_of_means().collect(),
+                _ => moments.root().rows.into_raw_vec_and_offset().0,
+            };
+            for row in rows.chunks(num_terms + size) {
                 effects.fill(0.0);
                 self.for_each_effect(run, |output, term, entry, effect| {
                     effects[[output, entry]] += effect * row[term]

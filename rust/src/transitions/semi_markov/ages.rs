@@ -2,6 +2,9 @@
 //!
 //! A state's ages are a ladder: each step climbs a rung or jumps to the foot of another. The top
 //! rung stands for all later ages, so a result is exact if no visit is likely to reach it.
+//!
+//! Where a state can jump to several others, that takes as many entries on every rung. A ladder
+//! with an *exit* takes two: a visit's last step is spent in one chain state, which alone jumps.
 
 use std::ops::Range;
 
@@ -31,12 +34,20 @@ pub struct Horizon {
 
 impl Horizon {
     pub const USUAL: Self = Self { stretch: 1, longest: usize::MAX, has_unique_paths: false };
+
+    /// An exit knows that a visit ends, which neither a best path nor a resumed filter may assume.
+    fn wants_exits(self, part: &SemiMarkov) -> bool {
+        let has_choices = part.jumps.values.len() > part.jumps.row_len();
+        has_choices && self.longest < usize::MAX && !self.has_unique_paths
+    }
 }
 
 struct Ladder {
     state: usize,
     /// Its chain states.
     rungs: Range<usize>,
+    /// The last of them, if it is an exit. The others then hold visits that are sure to go on.
+    exit: Option<usize>,
     /// As from `Durations::staying_odds`. They go on beyond the top.
     odds: Vec<f64>,
 }
@@ -92,7 +103,25 @@ impl Ladder {
         self.odds.iter().enumerate().map(of_age).collect()
     }
 
-    /// The share of time that its state spends on each rung.
+    /// The chain states of a visit whose age is `1 + index`, and their probabilities.
+    fn places(&self, index: usize) -> impl Iterator<Item = (usize, f64)> + use<> {
+        let (rung, [stay, leave]) = (self.rungs.start + index, chances(self.odds[index]));
+        let places = match self.exit {
+            Some(exit) => [(rung.min(exit - 1), stay), (exit, leave)],
+            None => [(rung, 1.0), (rung, 0.0)],
+        };
+        places.into_iter().filter(|&(_, probability)| probability > 0.0)
+    }
+
+    /// The probabilities that a visit in this chain state goes on, and that it ends.
+    fn chances(&self, rung: usize) -> [f64; 2] {
+        match self.exit {
+            Some(exit) => [f64::from(rung != exit), f64::from(rung == exit)],
+            None => chances(self.odds[rung - self.rungs.start]),
+        }
+    }
+
+    /// The share of time that its state spends at each age up to the top.
     fn long_run_shares(&self) -> impl Iterator<Item = f64> {
         let (total, len) = (survival(&self.odds).sum::<f64>(), self.rungs.len());
         let at_top: f64 = survival(&self.odds).skip(len - 1).sum();
@@ -123,7 +152,11 @@ impl Ages {
         // A start on any rung needs them all, so short sequences do better with a second set.
         let is_short = tables.iter().any(|(len, _)| len / 2 > horizon.longest);
         let has_first_visits = is_stationary && (is_short || horizon.has_unique_paths);
-        let ample = if is_stationary && !has_first_visits { usize::MAX } else { horizon.longest };
+        let ample = if is_stationary && !has_first_visits {
+            usize::MAX
+        } else {
+            horizon.longest.saturating_add(1)
+        };
         let firsts = tables.iter().filter(|_| has_first_visits);
         let firsts: Vec<_> = firsts.map(|(len, odds)| (*len, odds_from_within(odds))).collect();
 
@@ -131,47 +164,98 @@ impl Ages {
         for (state, (len, odds)) in
             tables.into_iter().enumerate().chain(firsts.into_iter().enumerate())
         {
-            ladders.push(Ladder { state, rungs: end..end + len.min(ample), odds });
-            end += len.min(ample);
+            let rungs = end..end + len.min(ample);
+            end = rungs.end;
+            let exit = (horizon.wants_exits(part) && rungs.len() > 1).then_some(end - 1);
+            ladders.push(Ladder { state, rungs, exit, odds });
         }
         Ok(Self { ladders, is_stationary, ample })
     }
 
     /// Whether these usual ladders are also those for a horizon.
-    pub fn serve(&self, horizon: Horizon) -> bool {
+    pub fn serve(&self, part: &SemiMarkov, horizon: Horizon) -> bool {
         let longest = self.ladders.iter().map(|own| own.rungs.len()).max().unwrap_or(0);
         horizon.stretch == 1
+            && !horizon.wants_exits(part)
             && match self.is_stationary {
                 true => !horizon.has_unique_paths && longest / 2 <= horizon.longest,
                 false => longest <= horizon.longest,
             }
     }
 
+    /// The ladders on which sequences begin, each with the probability of each age index there.
+    fn first_ages(&self, size: usize) -> impl Iterator<Item = (&Ladder, Vec<f64>)> {
+        let is_spread = self.is_stationary && self.ladders.len() == size;
+        let shares =
+            move |own: &Ladder| if is_spread { own.long_run_shares().collect() } else { vec![1.0] };
+        self.ladders[self.ladders.len() - size..].iter().map(move |own| (own, shares(own)))
+    }
+
+    /// The ladder of each chain state.
+    fn owners(&self) -> Vec<&Ladder> {
+        self.ladders.iter().flat_map(|own| own.rungs.clone().map(move |_| own)).collect()
+    }
+
     pub(in crate::transitions) fn expand(&self, part: &SemiMarkov) -> Result<Expansion> {
-        let (ladders, size) = (&self.ladders, part.jumps.row_len());
-        let owners: Vec<&Ladder> =
-            ladders.iter().flat_map(|own| own.rungs.clone().map(move |_| own)).collect();
+        let owners = self.owners();
         let matrix = sparse_matrix(owners.len(), |rung, row| {
             let own = owners[rung];
-            let [stay, leave] = chances(own.odds[rung - own.rungs.start]);
-            row.push(((rung + 1).min(own.rungs.end - 1), stay));
-            let jumps = jumps_from(&part.jumps, own.state);
-            row.extend(
-                jumps.map(|(to, probability)| (ladders[to].rungs.start, leave * probability)),
-            );
+            let ([stay, leave], older) =
+                (own.chances(rung), (rung + 1 - own.rungs.start).min(own.rungs.len() - 1));
+            row.extend(own.places(older).map(|(place, share)| (place, stay * share)));
+            for (to, jump) in jumps_from(&part.jumps, own.state).filter(|_| leave > 0.0) {
+                row.extend(
+                    self.ladders[to].places(0).map(|(place, share)| (place, leave * jump * share)),
+                );
+            }
             row.retain(|&(_, probability)| probability > 0.0);
         });
         let mut shares = vec![0.0; owners.len()];
-        for own in &ladders[ladders.len() - size..] {
-            if self.is_stationary && ladders.len() == size {
-                let pairs = shares[own.rungs.clone()].iter_mut().zip(own.long_run_shares());
-                pairs.for_each(|(out, share)| *out = share);
-            } else {
-                shares[own.rungs.start] = 1.0;
+        for (own, ages) in self.first_ages(part.jumps.row_len()) {
+            for (index, of_age) in ages.into_iter().enumerate() {
+                own.places(index).for_each(|(place, share)| shares[place] += of_age * share);
             }
         }
         let map = StateMap::new(owners.iter().map(|own| own.state).collect())?;
         Ok(Expansion { map, matrix: Some(matrix), shares })
+    }
+
+    /// For each ladder and age: the visits that ended there, those that the data leaves there, and
+    /// the steps that stayed at the top.
+    fn tally(&self, size: usize, matrix: &Matrix, [starts, counts]: [&[f64]; 2]) -> [Vec<f64>; 3] {
+        let (owners, [mut ended, mut censored, mut lingering]) =
+            (self.owners(), [(); 3].map(|()| vec![0.0; starts.len()]));
+        // Below an exit, a rung vouches for one more step.
+        let reached = |rung: usize| rung + usize::from(owners[rung].exit.is_some());
+        let is_exit = |rung: usize| owners[rung].exit == Some(rung);
+        for (rung, count) in starts.iter().enumerate().filter(|&(rung, _)| !is_exit(rung)) {
+            censored[reached(rung)] += count;
+        }
+        for (own, ages) in self.first_ages(size) {
+            let Some(exit) = own.exit else { continue };
+            let endings = ages.iter().zip(&own.odds).map(|(share, &odds)| share * chances(odds)[1]);
+            let total = endings.clone().sum::<f64>().max(f64::MIN_POSITIVE);
+            for (count, ending) in ended[own.rungs.clone()].iter_mut().zip(endings) {
+                *count += starts[exit] * ending / total;
+            }
+        }
+        for ((from, to), count) in matrix.pattern.positions().zip(counts) {
+            let goes_on = owners[from].rungs.contains(&to);
+            if to == from {
+                lingering[from] += count;
+                continue;
+            }
+            if !is_exit(from) {
+                censored[reached(from)] -= count;
+                ended[from] += if goes_on { 0.0 } else { *count };
+            }
+            match is_exit(to) {
+                true => ended[if goes_on { from + 1 } else { owners[to].rungs.start }] += count,
+                false => censored[reached(to)] += count,
+            }
+        }
+        censored.iter_mut().for_each(|count| *count = count.max(0.0));
+        [ended, censored, lingering]
     }
 
     /// Adds the visits behind the chain's expected starts and transitions to the durations' sums.
@@ -181,29 +265,10 @@ impl Ages {
         &self,
         part: &SemiMarkov,
         matrix: &Matrix,
-        [starts, counts]: [&[f64]; 2],
+        counts: [&[f64]; 2],
         sums: &mut Sums,
     ) -> bool {
-        let (mut ended, mut censored) = (vec![0.0; starts.len()], starts.to_vec());
-        let mut at_top = vec![0.0; self.ladders.len()];
-        for (own, at_top) in self.ladders.iter().zip(&mut at_top) {
-            for (from, entry) in own
-                .rungs
-                .clone()
-                .flat_map(|from| matrix.pattern.row(from).map(move |at| (from, at)))
-            {
-                let (to, count) = (matrix.pattern.columns[entry], counts[entry]);
-                if to == from {
-                    *at_top += count;
-                    continue;
-                }
-                censored[from] -= count;
-                censored[to] += count;
-                ended[from] += if own.rungs.contains(&to) { 0.0 } else { count };
-            }
-        }
-        censored.iter_mut().for_each(|count| *count = count.max(0.0));
-
+        let [ended, censored, lingering] = self.tally(part.jumps.row_len(), matrix, counts);
         let (size, mut are_ample) = (part.jumps.row_len(), true);
         for own in &self.ladders[..size] {
             let mut reached = censored[own.rungs.clone()].to_vec();
@@ -216,7 +281,10 @@ impl Ages {
             }
             let visits = own.completed(&ended[own.rungs.clone()], &reached);
             part.durations.collect(own.state, &visits, sums);
-            let beyond = at_top[own.state] + visits[own.rungs.len() - 1..].iter().sum::<f64>();
+            let beyond = lingering[own.rungs.clone()]
+                .iter()
+                .chain(&visits[own.rungs.len() - 1..])
+                .sum::<f64>();
             are_ample &= own.rungs.len() >= self.ample || beyond <= HARMLESS_VISITS;
         }
         are_ample || part.durations.is_bounded()
