@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, special, stats
 
+import oracle_gaps
+
 FIELDS = (
     *("init", "trans", "emissions", "parts"),
     *("biases", "control_weights", "lag_weights", "covariances", "dofs", "dispersions", "shapes"),
@@ -311,7 +313,8 @@ def chain_of(model, obs, controls=None, history=None):
         log_obs = np.column_stack([law.logpdf(obs) for law in model.obs_distributions(controls)])
         log_obs[np.isnan(obs)] = 0
     elif hasattr(model.trans, "durations"):
-        return _chain_of_ages(model, obs, controls, history)
+        chain = _chain_of_ages(model, obs, controls, history)
+        return _through_gaps(model, chain, obs, controls, history)
     else:
         init, log_obs = model.init, log_densities(model.emissions, obs, controls, history)
         if isinstance(model.trans, np.ndarray):
@@ -325,7 +328,46 @@ def chain_of(model, obs, controls=None, history=None):
     chain = Chain(log(_initial(init, obs, controls)), log_trans, log_obs)
     if getattr(getattr(model, "emissions", None), "kind", None) == "MeanAdjustedEmissions":
         return _chain_of_runs(chain, model, obs, controls, history)
-    return chain
+    return _through_gaps(model, chain, obs, controls, history)
+
+
+def linear_part(emissions, obs, controls=None):
+    """A Gaussian or Student's t autoregression, as `oracle_gaps` reads it."""
+    part, obs = describe(emissions), as_rows(obs)
+    weights = getattr(part, "lag_weights", getattr(part, "weights", None))
+    scales = [own if own.ndim == 2 else own * np.eye(obs.shape[1]) for own in part.covariances]
+    return oracle_gaps.Linear(
+        weights.reshape(len(weights), obs.shape[1], -1),
+        _predictor(part, np.zeros(obs.shape), controls, None, missing_lag=0),
+        np.array(scales),
+        getattr(part, "dofs", None),
+    )
+
+
+def _through_gaps(model, chain, obs, controls, history):
+    """The chain with any missing lags integrated out."""
+    emissions = getattr(model, "emissions", None)
+    has_lags = hasattr(emissions, "lag_weights") or hasattr(emissions, "weights")
+    if not (has_lags and hasattr(emissions, "covariances") and np.isnan(obs).any()):
+        return chain
+    obs, part = as_rows(obs), linear_part(emissions, obs, controls)
+    labels = getattr(chain, "states", np.arange(len(chain.log_init)))
+    lags = lag_windows(obs, part.lag_weights.shape[2] // obs.shape[1], history)
+
+    def transitions(t, filled):
+        if not hasattr(model.trans, "lag_weights"):
+            return chain.log_trans[t]
+        rows = slice(max(t - model.trans.lag_weights.shape[-1], 0), t + 1)
+        own = None if controls is None else controls[rows]
+        eta = _predictor(model.trans, filled[rows], own, history, missing_lag=0)
+        return special.log_softmax(eta[-1], axis=1)
+
+    log_obs, log_trans = oracle_gaps.interacting(
+        part, chain.log_init, chain.log_obs, transitions, obs, lags, labels
+    )
+    if isinstance(chain, ExpandedChain):
+        return ExpandedChain(chain.log_init, chain.log_trans, log_obs).labelled(labels)
+    return Chain(chain.log_init, log_trans, log_obs)
 
 
 def path_log_probability(chain, paths):

@@ -14,7 +14,7 @@ from checks import ALLOW_AWKWARD_DATA, assert_close, converge
 @pytest.mark.filterwarnings("ignore::rhmm.SkippedRowsWarning")
 @pytest.mark.parametrize("name", zoo.BUILT_IN)
 def test_gradient_equals_finite_differences(name):
-    model, obs, controls = zoo.several(name, (40, 3, 20), gaps=True)
+    model, obs, controls = zoo.several(name, (40, 3, 20), gaps=name not in zoo.INTEGRATED)
     gradient, values = rhmm.gradient(model, obs, controls), oracle.parameters(model)
     assert gradient.keys() == values.keys()
 

@@ -86,11 +86,12 @@ def test_em_ends_where_the_gradient_vanishes_and_near_the_truth(name, gaps):
     assert fit.converged
     assert_never_falls(fit.evolution)
 
-    values = oracle.parameters(fit.model)
+    # An approximate gradient need only be small beside its standard deviation, of about 50.
+    values, bound = oracle.parameters(fit.model), 5 if gaps and name in zoo.INTEGRATED else 0.05
     for path, slope in rhmm.gradient(fit.model, obs, controls).items():
         # A probability may rest on its bound, where only the slope in its log vanishes.
         scale = values[path] if path in ("init", "trans") else 1
-        assert np.abs(oracle.describe(slope) * scale).max() < 0.05, path
+        assert np.abs(oracle.describe(slope) * scale).max() < bound, path
 
     # A sampler that disagreed with the density would fail this likelihood ratio test.
     gain = fit.evolution[-1] - fit.evolution[0]

@@ -27,12 +27,15 @@ def test_every_mark_for_missing_means_nan(mark):
     assert rhmm.log_likelihood(model, mark(obs)) == rhmm.log_likelihood(model, obs)
 
 
-def test_a_step_without_its_lags_or_controls_is_not_scored():
+def test_a_step_without_its_outputs_or_controls_is_not_scored():
     model, obs, controls = zoo.one("lags_and_controls", 200)
     obs[50, 0], obs[100], controls[150, 1] = np.nan, np.nan, np.nan
-    silent = [0, 1, 51, 52, 100, 101, 102, 150]
-    densities = model.emissions.log_likelihoods(obs, controls)
-    assert np.flatnonzero((densities == 0).all(axis=1)).tolist() == silent
+    silent = [0, 1, 100, 150]
+    densities = rhmm.one_step_ahead(model, obs, controls).log_densities
+    assert np.flatnonzero(np.abs(densities) < 1e-12).tolist() == silent
+    # Emissions alone have no chain with which to integrate a lag out.
+    alone = model.emissions.log_likelihoods(obs, controls)
+    assert np.flatnonzero((alone == 0).all(axis=1)).tolist() == sorted([*silent, 51, 52, 101, 102])
     assert rhmm.forward(model, obs, controls).num_observations == 200 - len(silent)
     assert_inference_is_exact(model, [obs], [controls])
 

@@ -240,6 +240,14 @@ MODELS = BUILT_IN | IN_PYTHON
 NUMERIC = [name for name in MODELS if not name.startswith(("categorical", "von_mises"))]
 # Those whose future depends on more than the latest state and the lags.
 WITH_MEMORY = [name for name in MODELS if "durations" in name or "mean_adjusted" in name]
+# Their missing lags are integrated out, which makes the gradient and EM approximate.
+INTEGRATED = [
+    "gaussian_arhmm",
+    "negative_binomial_durations",
+    "lags_and_controls",
+    "recurrent",
+    "student_t_regression",
+]
 
 
 def noise(*shape, seed=0):

@@ -3,6 +3,7 @@
 from ._analysis.align import align
 from ._analysis.chain import Segments, expected_durations, segments, stationary_distribution
 from ._analysis.forecast import Forecast, forecast
+from ._analysis.impute import Imputed, impute
 from ._analysis.one_step import OneStepAhead, one_step_ahead
 from ._analysis.online import OnlineFilter
 from ._analysis.responses import impulse_responses
@@ -98,6 +99,7 @@ __all__ = [
     "GaussianEmissions",
     "GibbsResult",
     "ImpossibleDataError",
+    "Imputed",
     "IndependentEmissions",
     "LinearGaussian",
     "LogitInitial",
@@ -144,6 +146,7 @@ __all__ = [
     "gibbs",
     "gradient",
     "impulse_responses",
+    "impute",
     "load",
     "log_likelihood",
     "maximize",

@@ -6,6 +6,7 @@ pub mod assignment;
 pub mod data;
 pub mod emissions;
 pub mod error;
+pub mod gaps;
 pub mod inference;
 pub mod learning;
 pub mod linalg;

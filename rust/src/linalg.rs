@@ -35,6 +35,13 @@ pub fn solve(matrix: ArrayView2<f64>, right: &[f64]) -> Vec<f64> {
     solution.col_as_slice(0).to_vec()
 }
 
+/// Likewise for each column of `right`.
+pub fn solve_columns(matrix: ArrayView2<f64>, right: ArrayView2<f64>) -> Array2<f64> {
+    let mut solution = to_faer(right);
+    to_faer(matrix).partial_piv_lu().solve_in_place(&mut solution);
+    from_faer(solution.as_ref())
+}
+
 #[inline]
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks
+from .. import _checks, _core
 from .._adapters.blocks import controls_of
 from .._checks import Array, Seed
 from .._compiled.drawing import Sample, draw, require_known
@@ -53,16 +53,17 @@ class Forecast:
         # A recurrent chain's probabilities are known only for its first step.
         self._is_recurrent = self._parts.num_lagged_outputs > 0
         self._num_exact = 1 if self._is_recurrent else future.num_rows
-        steps = self._exact_steps(None)
+        steps = self._exact_steps(self._num_exact, None)
         core, data, _, _ = model._compile(steps, densities=False, resumed=log_probs is not None)
         if self._log_probs is not None:
             data = data.with_starts(self._log_probs, True)
         self._num_states, self._exact = core.num_states, core.by_emitting_state().forecast(data)
 
-    def _exact_steps(self, obs: Array | None) -> Sequences:
+    def _exact_steps(self, count: int, obs: Array | None) -> Sequences:
         future, controls = self._future, controls_of(self._future)
-        controls = None if controls is None else controls[: self._num_exact]
-        steps = equal_sequences(future.schema, self._num_exact, 1, obs, controls, future.history)
+        controls = None if controls is None else controls[:count]
+        steps = equal_sequences(future.schema, count, 1, obs, controls, future.history)
+        steps.edge = future.edge
         steps.past_controls = future.past_controls
         return steps
 
@@ -96,13 +97,21 @@ class Forecast:
         products = np.einsum("nt,nt->t" if gaps.ndim == 2 else "nti,ntj->tij", gaps, gaps)
         return outputs.mean(0), products / (self._num_paths - 1)
 
-    def _predictive(self) -> Predictive:
-        """Of the first steps. What it gives is NaN where a lag is unknown."""
-        emissions = self._parts.emissions
+    def _of_mixtures(self, statistic: Callable[[Predictive], Array]) -> Array:
+        """For each level and each of the first steps. It is NaN where a lag is yet to come."""
+        emissions, weights = self._parts.emissions, self._exact.state_probs
         shape = (emissions.num_outputs,) if emissions._is_built_in else self._paths.obs.shape[2:]
-        steps = self._exact_steps(np.full((self._num_exact, *shape), np.nan))
+        steps = self._exact_steps(self._num_exact, np.full((self._num_exact, *shape), np.nan))
+        steps.edge = None
         compiled = emissions._alone_with(self._num_states).compile(steps, densities=False)
-        return Predictive(emissions, compiled, self._exact.state_probs)
+        compiled = compiled._replace(data=compiled.data.skipping_gaps())
+        values = statistic(Predictive(emissions, compiled, weights))
+        if self._future.edge is not None and self._log_probs is not None:
+            first = self._exact_steps(1, np.full((1, *shape), np.nan))
+            compiled = self._parts.compile(first, densities=False, resumed=True)
+            compiled = compiled._replace(data=compiled.data.with_starts(self._log_probs, True))
+            values[:, :1] = statistic(Predictive(emissions, compiled, weights[:1]))
+        return values
 
     def _completed(self, exact: Array | None, simulate: Callable[[], Array]) -> Array:
         """For each level and step: the exact value if there is one, and else the simulated."""
@@ -115,7 +124,7 @@ class Forecast:
 
     def _exact_quantiles(self, levels: Array) -> Array | None:
         try:
-            return self._predictive().quantiles(levels)
+            return self._of_mixtures(lambda own: own.quantiles(levels))
         except (TypeError, ValueError, LookupError, ArithmeticError):
             if self._parts.emissions._is_built_in:
                 raise
@@ -168,7 +177,7 @@ class Forecast:
             return np.array([top - np.maximum(top - outputs, 0).mean(0) / q for top, q in pairs])
 
         is_exact = emissions._is_built_in and not numeric_symbols(self._future.schema.obs)
-        exact = self._predictive().shortfalls(levels.ravel()) if is_exact else None
+        exact = self._of_mixtures(lambda own: own.shortfalls(levels.ravel())) if is_exact else None
         values = self._rows(self._completed(exact, simulate), 1)
         return values if levels.ndim else self._wrap(values[0], self._future.obs_names)
 
@@ -186,6 +195,7 @@ def future_steps(
     steps: Any,
     future_controls: Any,
     history: Array | None,
+    edge: _core.Edge | None,
     *,
     needs_controls: bool,
     name: str = "obs",
@@ -208,23 +218,32 @@ def future_steps(
     if future.controls is not None:
         # Paths are simulated on first use, when the user's array may hold something else.
         future.controls = future.controls.with_blocks([future.controls.joined().copy()])
-    num_lags = model._parts.emissions.num_lags
-    if history is not None and num_lags and np.isnan(history[:, -num_lags:]).any():
+    emissions = model._parts.emissions
+    future.history, future.edge = history, edge if emissions._is_built_in else None
+    if history is not None and _lacks_lags(emissions, history[0], future.edge):
         raise ValueError(
-            f"a forecast needs the last {num_lags} rows of {name} as lags, "
-            "but a value in them is missing; "
+            f"a forecast needs the last {emissions.num_lags} rows of {name} as lags, "
+            "but a value in them is missing, and the model cannot infer it; "
             "end obs at its last complete rows, and forecast that many more steps"
         )
     if past_controls is not None and future.controls is not None:
-        read = model._parts.emissions._control_positions(future.shape)
-        if np.isnan(past_controls.reshape(num_lags, -1)[:, read]).any():
+        read = emissions._control_positions(future.shape)
+        if np.isnan(past_controls.reshape(emissions.num_lags, -1)[:, read]).any():
             raise ValueError(
-                f"a forecast in the mean-adjusted form needs the controls of the last {num_lags} "
-                f"rows of {name}, but a value in them is missing"
+                f"a forecast in the mean-adjusted form needs the controls of the last "
+                f"{emissions.num_lags} rows of {name}, but a value in them is missing"
             )
         future.past_controls = past_controls.reshape(1, -1)
-    future.history = history
     return future
+
+
+def _lacks_lags(emissions: Any, history: Array, edge: _core.Edge | None) -> bool:
+    """Whether the emissions read a cell that is missing and has no distribution."""
+    is_unknown = np.isnan(history)
+    if edge is not None:
+        is_unknown.flat[edge.positions] = False
+    parts = emissions._by_columns() if emissions._is_built_in else [(slice(None), emissions)]
+    return any(is_unknown[::-1, columns][: part.num_lags].any() for columns, part in parts)
 
 
 def forecast(
@@ -274,6 +293,7 @@ def forecast(
             steps,
             own,
             own_lags,
+            found.edges.get(sequence),
             needs_controls=controls is not None,
             name=name,
             past=past,

@@ -20,9 +20,9 @@ from .symbols import numeric_symbols, symbol_moments
 class OneStepAhead:
     """Each row's prediction from the earlier rows and its own controls.
 
-    Means, residuals and quantiles are NaN where a lag or a control is missing. For a Python model
-    they need `mean()` and `cdf(obs)` on its distributions, or `mean(controls)` and
-    `cdf(obs, controls)` on its emissions.
+    Means, residuals and quantiles are NaN where a control is missing, or a lag that cannot be
+    integrated out. For a Python model they need `mean()` and `cdf(obs)` on its distributions, or
+    `mean(controls)` and `cdf(obs, controls)` on its emissions.
 
     Attributes:
         log_densities: `(T,)`. They sum to the log-likelihood, and are zero where not scored.

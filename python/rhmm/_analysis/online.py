@@ -122,7 +122,12 @@ class OnlineFilter:
         assert sequences.obs is not None
         data = data.with_table("obs", sequences.obs.for_core()) if history else data
         state = _core.Filter(
-            before.log_probs, history, before.log_likelihood, before.num_steps, before.past_controls
+            before.log_probs,
+            history,
+            before.log_likelihood,
+            before.num_steps,
+            before.past_controls,
+            before.edge,
         )
         logs = state.advance(core, data)
         self._state, self._shape, self._model_states = state, sequences.shape, core.model_states
@@ -147,7 +152,13 @@ class OnlineFilter:
         needs_controls = self._shape is not None and self._shape.num_controls is not None
         before = np.array(state.past_controls) if state.past_controls else None
         future = future_steps(
-            model, steps, future_controls, lags, needs_controls=needs_controls, past_controls=before
+            model,
+            steps,
+            future_controls,
+            lags,
+            state.edge,
+            needs_controls=needs_controls,
+            past_controls=before,
         )
         filtered = None if log_probs is None else np.array(log_probs)
         return Forecast(model, future, filtered, seed, num_samples)

@@ -108,8 +108,9 @@ def gradient(
     groups: Any = None,
     history: Any = None,
 ) -> dict[str, Any]:
-    """The exact gradient of the log-likelihood, by attribute path, from one forward-backward pass.
+    """The gradient of the log-likelihood, by attribute path, from one forward-backward pass.
 
+    It is exact, unless missing lags are integrated out.
     Rows of probabilities count as normalised after any change, so every entry is zero at an
     interior optimum. For a full covariance it is the symmetric G with `dL = trace(G @ dS)`.
     Priors, `fixed` and `shared` play no role.

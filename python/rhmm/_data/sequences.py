@@ -34,6 +34,8 @@ class Sequences:
     required_lags = 0
     # For each sequence, the controls of the rows before it, end to end from the latest back.
     past_controls: Array | None = None
+    # For a lone sequence, what is known of the cells that its history lacks.
+    edge: _core.Edge | None = None
 
     def __init__(
         self, layout: Layout, obs: Table | None, controls: Table | None, history: Array | None
@@ -76,6 +78,7 @@ class Sequences:
         )
         if self.past_controls is not None:
             data = data.with_past_controls(self.past_controls)
+        data = data if self.edge is None else data.with_edge(self.edge)
         return (
             data if self.known is None else data.with_table("known_states", [self.known[:, None]])
         )

@@ -22,7 +22,8 @@ class LogitTransitions(Transitions):
     Args:
         biases: `(K, K)`. A bias of `-inf` is a structural zero.
         control_weights: `(K, K, M)`, or `(K, M)` to depend on the destination alone.
-        lag_weights: `(K, K, D*L)`, oldest lag first. A missing lag adds nothing.
+        lag_weights: `(K, K, D*L)`, oldest lag first. A missing lag of a Gaussian or Student's t
+            output is read as its filtered mean, and any other adds nothing.
         columns: The control columns to read, by position or name. All by default.
         fixed: Parameters that fitting leaves alone: names, or a dict from name to mask.
         shared: Parameters that fitting keeps equal across origins, given likewise.

@@ -62,9 +62,14 @@ impl Design {
     /// The lanes of each step that are scored: those with every regressor and some output.
     ///
     /// This is the one rule, for built-in emissions and Python ones alike. Outputs that are not
-    /// numbers are left out of the design, and are never missing.
+    /// numbers are left out of the design, and are never missing. A part whose gaps are patched
+    /// scores only its whole rows here.
     pub fn scored(&self, frame: &Frame, steps: Range<usize>, out: &mut [u8]) {
         out.copy_from_slice(&frame.live[steps.clone()]);
+        for (lane, opening) in frame.openings.iter().enumerate() {
+            let early = out.iter_mut().take(opening.saturating_sub(steps.start));
+            early.for_each(|lanes| *lanes &= !(1 << lane));
+        }
         if !frame.has_gaps.contains(&true)
             && steps.start >= frame.complete_from
             && !self.lags_controls
@@ -80,8 +85,9 @@ impl Design {
         }
         let older = (self.num_lags + 1..=frame.required_lags)
             .flat_map(|back| outputs.iter().map(move |at| at - back));
+        let needed = if frame.patched.contains(&self.outputs) { &offsets[..] } else { regressors };
         for missing in
-            regressors.iter().copied().chain(older).map(|at| &frame.missing[at..]).chain([&*absent])
+            needed.iter().copied().chain(older).map(|at| &frame.missing[at..]).chain([&*absent])
         {
             out.iter_mut().zip(missing).for_each(|(lanes, missing)| *lanes &= !missing);
         }

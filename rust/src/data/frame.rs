@@ -25,6 +25,10 @@ pub struct Frame {
     /// The steps before this one may lack a lag even without gaps.
     pub complete_from: usize,
     pub required_lags: usize,
+    /// The outputs of the parts whose rows with gaps are left to `Patches`.
+    pub patched: Vec<Range<usize>>,
+    /// Under patches, the steps of each lane that `required_lags` leaves unscored.
+    pub openings: [usize; LANES],
     num_lags: usize,
     stride: usize,
     first_columns: [usize; Source::ALL.len()],
@@ -73,7 +77,22 @@ impl Frame {
         }
         self.require_whole_rows(data)?;
         self.load_control_lags(data);
-        self.load_lags(data)
+        self.load_lags(data)?;
+        self.load_patches(data, num_lags);
+        Ok(())
+    }
+
+    fn load_patches(&mut self, data: &Data, num_lags: usize) {
+        self.patched.clear();
+        self.openings = [0; LANES];
+        let Some(patches) = data.patches else { return };
+        self.patched.extend_from_slice(&patches.columns);
+        self.required_lags = 0;
+        for (opening, segment) in self.openings.iter_mut().zip(&self.segments) {
+            let of_sequence = patches.openings.get(segment.sequence).copied().unwrap_or(0);
+            *opening = of_sequence.saturating_sub(segment.step);
+        }
+        patches.fill(self, num_lags, data.edge.as_deref());
     }
 
     /// A row of log densities is missing for every state or for none.

@@ -2,6 +2,7 @@
 
 mod design;
 mod frame;
+mod patches;
 mod plan;
 mod scan;
 mod sink;
@@ -10,6 +11,7 @@ mod table;
 
 pub use design::{Design, Inputs};
 pub use frame::Frame;
+pub use patches::{Edge, MissingLags, Patches, Stretch};
 pub use plan::{Plan, Segment, TASK_COST, most_tasks};
 pub use scan::{CostlyGap, OutputScales, costly_gap, scales};
 pub use sink::Sink;
@@ -65,6 +67,12 @@ pub struct Data<'a> {
     pub resumed: bool,
     /// Rows that lack this many lags are not scored, even if the model reads fewer.
     pub required_lags: usize,
+    /// For a lone sequence, what is known of the cells that `history` lacks.
+    pub edge: Option<std::sync::Arc<Edge>>,
+    /// Whether rows that lack a lag are passed over, even where it could be integrated out.
+    pub skips_gaps: bool,
+    /// Set once the missing lags have been integrated out under one model.
+    pub patches: Option<&'a Patches>,
 }
 
 impl<'a> Data<'a> {

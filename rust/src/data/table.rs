@@ -1,9 +1,13 @@
 //! Rows of numbers, read in place whatever their type, order or strides.
 
 use std::marker::PhantomData;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use ndarray::ArrayView2;
 
+use crate::error::Result;
+use crate::parallel;
 use crate::simd::*;
 
 /// Scattered rows are copied in runs of this many values, which stay in cache for each column.
@@ -12,6 +16,10 @@ const LOAD_RUN: usize = 512;
 const AHEAD: isize = 256;
 /// Up to this many values, runs that lie end to end fetch the next eight runs instead.
 const SHORT_RUN: usize = 2048;
+
+/// A task looks for NaN among this many values, and passes over so many at once if they have none.
+const SCAN_TASK: usize = 1 << 17;
+const SCAN_RUN: usize = 512;
 
 pub trait Number: Copy + Sync {
     fn widen(self) -> f64;
@@ -140,6 +148,40 @@ impl<'a, T: Number> Strided<'a, T> {
     pub fn get(&self, row: usize, column: usize) -> f64 {
         self.reader(row, 1, column)(0)
     }
+
+    /// Whether any value of these rows is NaN.
+    fn has_nan(&self, rows: Range<usize>) -> bool {
+        let ([down, across], width) = (self.strides, self.shape[1]);
+        let is_one_run = (across == 1 || width == 1) && down == width as isize;
+        let (num_runs, len) =
+            if is_one_run { (1, rows.len() * width) } else { (width, rows.len()) };
+        (0..num_runs.min(width)).any(|column| {
+            if !is_one_run && down != 1 {
+                let read = self.reader(rows.start, len, column);
+                return (0..len).any(|i| read(i).is_nan());
+            }
+            let origin = self.origin_of(rows.start, rows.len(), column);
+            // SAFETY: the `len` values lie side by side, in rows that `origin_of` checked.
+            let run = unsafe { std::slice::from_raw_parts(origin, len) };
+            vectorized!(|_s| run.iter().fold(false, |any, value| any | value.widen().is_nan()))
+        })
+    }
+
+    /// The runs among `rows` in which some value is NaN, with `first` added to their numbers.
+    fn incomplete_rows(&self, rows: Range<usize>, first: usize) -> Vec<Range<usize>> {
+        let (mut runs, width) = (Vec::<Range<usize>>::new(), self.shape[1]);
+        let pieces = chunks(rows.len(), (SCAN_RUN / width.max(1)).max(16));
+        let pieces = pieces.map(|own| rows.start + own.start..rows.start + own.end);
+        for row in pieces.filter(|piece| self.has_nan(piece.clone())).flatten() {
+            if (0..width).any(|column| self.get(row, column).is_nan()) {
+                match runs.last_mut().filter(|run| run.end == first + row) {
+                    Some(run) => run.end += 1,
+                    None => runs.push(first + row..first + row + 1),
+                }
+            }
+        }
+        runs
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -166,6 +208,8 @@ pub struct Table<'a> {
     /// Each with its first row.
     blocks: Vec<(usize, Block<'a>)>,
     width: usize,
+    /// Shared between copies, so that a fit looks for gaps once.
+    incomplete: Option<Arc<OnceLock<Vec<Range<usize>>>>>,
 }
 
 impl<'a> From<ArrayView2<'a, f64>> for Table<'a> {
@@ -183,7 +227,32 @@ impl<'a> Table<'a> {
             table.width = width;
             num_rows += rows;
         }
+        table.incomplete = (num_rows > 0).then(Arc::default);
         table
+    }
+
+    /// The runs of rows in which some value is NaN, in order.
+    pub fn incomplete_rows(&self) -> Result<&[Range<usize>]> {
+        let Some(found) = &self.incomplete else { return Ok(&[]) };
+        if let Some(runs) = found.get() {
+            return Ok(runs);
+        }
+        let rows_at_once = SCAN_TASK.div_ceil(self.width.max(1));
+        let (mut tasks, mut num_rows) = (Vec::new(), 0);
+        for (first, block) in self.blocks.iter().filter(|(_, own)| !matches!(own, Block::I64(_))) {
+            let len = typed!(block, |matrix| matrix.shape[0]);
+            tasks.extend(chunks(len, rows_at_once).map(|rows| (*first, block, rows)));
+            num_rows += len;
+        }
+        let is_large = num_rows > 2 * rows_at_once;
+        let runs = parallel::map(tasks.len(), is_large, |task| {
+            if is_large {
+                parallel::checkpoint()?;
+            }
+            let (first, block, rows) = tasks[task].clone();
+            Ok(typed!(block, |matrix| matrix.incomplete_rows(rows, first)))
+        })?;
+        Ok(found.get_or_init(|| runs.concat()))
     }
 
     /// Whether it is empty, or has blocks of one width that hold these sequences whole.

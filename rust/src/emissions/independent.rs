@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use ndarray::{Array2, ArrayView2};
 
-use super::{ComponentHealth, Conjugate, Density, Emissions, Estimation, Kind, Prediction};
+use super::{
+    Autoregression, ComponentHealth, Conjugate, Density, Emissions, Estimation, Kind, Prediction,
+};
 use crate::data::{Design, Frame, Inputs, OutputScales, Support};
 use crate::error::Result;
 use crate::parameters::Definition;
@@ -43,6 +45,10 @@ impl Density for Independent {
 
     fn cost(&self) -> usize {
         self.parts.iter().map(|part| part.cost()).sum()
+    }
+
+    fn autoregressions(&self) -> Vec<Autoregression<'_>> {
+        self.parts.iter().flat_map(|part| part.autoregressions()).collect()
     }
 
     fn scored(&self, frame: &Frame, steps: Range<usize>, out: &mut [u8]) {
@@ -85,6 +91,13 @@ impl Estimation for Independent {
         for (part, sums) in self.parts.iter().zip(&mut sums.children) {
             part.scored(frame, 0..frame.len, &mut scored);
             part.collect(frame, posterior, &scored, sums);
+        }
+    }
+
+    fn sums_of<'a>(&self, column: usize, sums: &'a mut Sums) -> &'a mut Sums {
+        match self.parts.iter().position(|part| part.design().outputs.contains(&column)) {
+            Some(index) => self.parts[index].sums_of(column, &mut sums.children[index]),
+            None => sums,
         }
     }
 

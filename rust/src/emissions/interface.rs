@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2};
 
+use super::Autoregression;
 use crate::data::{Design, Frame, Inputs, OutputScales, Support};
 use crate::error::{Error, Result};
 use crate::parameters::Definition;
@@ -36,6 +37,11 @@ pub trait Density {
         None
     }
 
+    /// Those of its independent parts whose missing cells can be integrated out.
+    fn autoregressions(&self) -> Vec<Autoregression<'_>> {
+        Vec::new()
+    }
+
     /// See `Chain::relative_densities`.
     fn relative_densities(
         &self,
@@ -58,6 +64,11 @@ pub trait Estimation {
     fn maximize(&self, sums: &Sums, scales: &OutputScales, next: &mut Definition) -> Result<()>;
     /// Of the log-likelihood; for probabilities, their expected counts. `out` holds zeros.
     fn gradient(&self, sums: &Sums, out: &mut Definition) -> Result<()>;
+
+    /// Among its own sums, those of the independent part that explains a column.
+    fn sums_of<'a>(&self, _column: usize, sums: &'a mut Sums) -> &'a mut Sums {
+        sums
+    }
 
     /// Follows the last `collect`, before the sums are merged or read.
     fn finish(&self, _sums: &mut Sums) {}

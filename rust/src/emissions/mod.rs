@@ -14,6 +14,7 @@ mod zero_inflated;
 
 use std::sync::Arc;
 
+pub use gaussian::{Autoregression, CompletedRows, Dynamics, TERM_TILE, packed, sweep};
 pub use interface::{
     ComponentHealth, Conjugate, Density, Emissions, Estimation, LogMarginal, Prediction,
     circular_moments,

@@ -20,6 +20,9 @@ pub fn log_densities(
         copy_given(chain, frame, steps.clone(), out, scored);
     } else {
         chain.log_densities(frame, steps.clone(), out, scored);
+        if let Some(patches) = data.patches {
+            patches.write_densities(frame, steps.clone(), chain.num_emitting_states(), out, scored);
+        }
     }
     if data.table(Source::Known).width() > 0 {
         let map = chain.state_map();

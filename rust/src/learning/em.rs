@@ -10,6 +10,8 @@ const ROUNDING: f64 = 1e-13;
 /// data with a large offset are that noisy.
 const NOISE: f64 = 1e-9;
 const MAX_HALVINGS: usize = 8;
+/// Approximate EM has stopped gaining once so many steps in a row end below its best model.
+const PATIENCE: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -45,6 +47,14 @@ pub struct Run<P: Problem> {
     reach: f64,
     /// What the latest step lost before it was halved, beyond noise.
     setback: f64,
+    detour: Option<Detour<P>>,
+}
+
+/// Where approximate EM has gone since its best model, and in how many steps.
+struct Detour<P: Problem> {
+    model: P::Model,
+    statistics: P::Statistics,
+    num_steps: usize,
 }
 
 type Step<P> = (<P as Problem>::Model, Evaluation<<P as Problem>::Statistics>);
@@ -73,6 +83,7 @@ impl<P: Problem> Run<P> {
             previous: None,
             reach: 4.0,
             setback: 0.0,
+            detour: None,
         })
     }
 
@@ -93,17 +104,24 @@ impl<P: Problem> Run<P> {
         while self.status == Status::Climbing && self.evolution.len() <= settings.max_iterations {
             parallel::checkpoint()?;
             let wanted = settings.resumable || self.evolution.len() < settings.max_iterations;
-            let next = problem.maximize(&self.model, &self.statistics)?;
+            let next = match &self.detour {
+                Some(detour) => problem.maximize(&detour.model, &detour.statistics)?,
+                None => problem.maximize(&self.model, &self.statistics)?,
+            };
+            let is_direct = self.detour.is_none();
             self.setback = 0.0;
-            let beyond =
-                if settings.accelerate { self.extrapolated(problem, &next, wanted)? } else { None };
+            let beyond = if settings.accelerate && is_direct {
+                self.extrapolated(problem, &next, wanted)?
+            } else {
+                None
+            };
             let is_plain = beyond.is_none();
             let step = if is_plain { self.uphill(problem, next, wanted)? } else { beyond };
             let has_moved = step.is_some();
             match step {
                 Some((model, evaluation)) => {
                     let before = std::mem::replace(&mut self.model, model);
-                    self.previous = is_plain.then_some(before);
+                    self.previous = (is_plain && is_direct).then_some(before);
                     self.log_likelihood = evaluation.log_likelihood;
                     self.evolution.push(objective_of(&evaluation));
                     evaluation
@@ -121,6 +139,9 @@ impl<P: Problem> Run<P> {
 
     fn judge(&self, settings: Settings, has_moved: bool) -> Status {
         let Some(tolerance) = settings.tolerance else { return Status::Climbing };
+        if self.detour.as_ref().is_some_and(|detour| detour.num_steps < PATIENCE) {
+            return Status::Climbing;
+        }
         // A gain that is small only because the step had to be cut says nothing of a maximum.
         if self.setback > tolerance {
             return if has_moved { Status::Climbing } else { Status::Stalled };
@@ -158,8 +179,23 @@ impl<P: Problem> Run<P> {
         Ok(step)
     }
 
+    /// Takes a step of approximate EM. One that loses is followed up, but is not the run's model.
+    fn onward(&mut self, problem: &P, model: P::Model) -> Result<Option<Step<P>>> {
+        let num_steps = self.detour.take().map_or(1, |detour| detour.num_steps + 1);
+        let evaluation = problem.evaluate(&model, true)?;
+        if objective_of(&evaluation) - self.objective() >= -ROUNDING * self.objective().abs() {
+            return Ok(Some((model, evaluation)));
+        }
+        self.detour =
+            evaluation.statistics.map(|statistics| Detour { model, statistics, num_steps });
+        Ok(None)
+    }
+
     /// Halves a step until it is no loss. None if the model had better stay as it is.
     fn uphill(&mut self, problem: &P, mut next: P::Model, wanted: bool) -> Result<Option<Step<P>>> {
+        if problem.is_approximate(&self.statistics) {
+            return self.onward(problem, next);
+        }
         for halvings in 0..MAX_HALVINGS {
             let evaluation = problem.evaluate(&next, wanted)?;
             let gain = objective_of(&evaluation) - self.objective();

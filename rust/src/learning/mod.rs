@@ -33,6 +33,11 @@ pub trait Problem: Sync {
         Ok(model)
     }
 
+    /// Whether these statistics and their objective are approximate, so that EM need not rise.
+    fn is_approximate(&self, _statistics: &Self::Statistics) -> bool {
+        false
+    }
+
     /// An extrapolation beyond three successive iterates, and its length, if such models can be mixed.
     fn extrapolate(&self, _path: [&Self::Model; 3], _reach: f64) -> Option<(Self::Model, f64)> {
         None

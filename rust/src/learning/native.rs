@@ -62,6 +62,10 @@ impl<E: Engine> Problem for Native<'_, E> {
         if let Some(least) = self.least { model.floored(least) } else { Ok(model) }
     }
 
+    fn is_approximate(&self, statistics: &Statistics) -> bool {
+        statistics.is_approximate
+    }
+
     fn extrapolate(&self, path: [&Model; 3], reach: f64) -> Option<(Model, f64)> {
         Model::extrapolate(path, reach)
     }

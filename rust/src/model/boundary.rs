@@ -57,6 +57,9 @@ impl Model {
         {
             return refusal("controls", column + 1, num_controls);
         }
+        if let Some(edge) = &data.edge {
+            edge.require_sizes(self.num_outputs() * self.num_lags(), self.num_model_states())?;
+        }
         let can_stretch =
             self.chain.transitions.as_semi_markov().is_some_and(|own| !own.durations.is_bounded());
         let is_stretched = |got: usize| {

@@ -3,7 +3,7 @@
 use super::{Goal, Model};
 use crate::data::{Data, Sink};
 use crate::error::Result;
-use crate::inference::{Pass, Paths, Posterior, Recursion, Totals, run};
+use crate::inference::{Pass, Paths, Posterior, Recursion, Totals};
 
 struct Bare<'a>(Recursion<'a>);
 
@@ -26,7 +26,7 @@ impl Pass for Bare<'_> {
 impl Model {
     pub fn log_likelihood(&self, data: &Data, scores: Option<Sink>) -> Result<Totals> {
         self.in_full(data, Goal::Probabilities, |model, data| {
-            Ok(run(model, data, &Bare(Recursion::Likelihood), scores)?.0)
+            Ok(model.run(data, &Bare(Recursion::Likelihood), scores)?.0)
         })
     }
 
@@ -42,7 +42,7 @@ impl Model {
         let paths = Paths { seed, count, out: Sink::new(states, 1), num_rows };
         let goal = if seed.is_some() { Goal::Probabilities } else { Goal::BestPath };
         self.in_full(data, goal, |model, data| {
-            run(model, data, &Bare(Recursion::Paths(paths)), scores)?.0.require_possible()
+            model.run(data, &Bare(Recursion::Paths(paths)), scores)?.0.require_possible()
         })
     }
 }

@@ -61,7 +61,7 @@ impl Model {
     pub fn filter(&self, data: &Data, outputs: FilterOutputs) -> Result<Totals> {
         let goal = if outputs.last.is_some() { Goal::Resuming } else { Goal::Probabilities };
         self.in_full(data, goal, |model, data| {
-            run(model, data, &Filtering(outputs), outputs.scores)?.0.require_possible()
+            model.run(data, &Filtering(outputs), outputs.scores)?.0.require_possible()
         })
     }
 

@@ -9,7 +9,7 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, concatenate, s};
 use super::Model;
 use super::predictive::Mixture;
 use super::step::Stepper;
-use crate::data::{Data, Inputs, Sink};
+use crate::data::{Data, Edge, Inputs, Sink};
 use crate::error::Result;
 use crate::inference::Chain;
 use crate::{memory, parallel};
@@ -78,12 +78,17 @@ impl Model {
         )?;
         for sequence in 0..data.ends.len() {
             stepper.begin(sequence);
-            let known =
-                Spread { mean: stepper.lags.clone().into(), covariance: Array2::zeros([len; 2]) };
+            let known = (stepper.lags.clone(), Array2::zeros([len; 2]));
+            let spread = |state| {
+                let of_edge = |edge: &Edge| edge.moments(self.chain.model_state(state));
+                let (mean, covariance) =
+                    data.edge.as_deref().map_or_else(|| known.clone(), of_edge);
+                Spread { mean: mean.into(), covariance }
+            };
             let possible =
                 stepper.start(sequence)?.into_iter().enumerate().filter(|(_, p)| *p > 0.0);
             let mut branches: Vec<_> = possible
-                .map(|(state, probability)| Branch { state, probability, spread: known.clone() })
+                .map(|(state, probability)| Branch { state, probability, spread: spread(state) })
                 .collect();
             for (step, row) in data.rows_of(sequence).enumerate() {
                 stepper.seek(row);
@@ -127,7 +132,7 @@ impl Model {
             .iter()
             .for_each(|own| weights[self.chain.model_state(own.state)] += own.probability);
         let mut outputs: Vec<Spread> = branches.iter().map(|own| own.spread.tail(width)).collect();
-        let mixture = Mixture { emissions: &*self.emissions, weights: &weights, inputs };
+        let mixture = Mixture::new(self, &weights, inputs);
         let angles = (0..width).filter(|&column| self.emissions.is_angle(column));
         let angles: Vec<_> = angles.map(|column| (column, mixture.angle_moments(column))).collect();
         // An angle covaries with the other outputs through its sine around the mean direction.

@@ -3,7 +3,7 @@
 use super::Model;
 use crate::data::{Data, Source};
 use crate::error::Result;
-use crate::inference::{Chain, Pass, Posterior, Recursion, run};
+use crate::inference::{Chain, Pass, Posterior, Recursion};
 use crate::linalg::add_to;
 use crate::simd::*;
 
@@ -57,7 +57,7 @@ impl Model {
     pub fn level_sums(&self, data: &Data, centre: f64) -> Result<Vec<[f64; 3]>> {
         let pass = Levels { num_states: self.num_emitting_states(), centre };
         let mut sums = vec![[0.0; 3]; self.num_model_states()];
-        for (state, own) in run(self, data, &pass, None)?.1.iter().enumerate() {
+        for (state, own) in self.run(data, &pass, None)?.1.iter().enumerate() {
             add_to(&mut sums[self.state_map().map_or(state, |map| map.of_emitting(state))], own);
         }
         Ok(sums)

@@ -1,6 +1,7 @@
 //! A chain and its emissions put together, with one file for each thing that can be computed from them.
 
 mod boundary;
+mod bridged;
 mod decode;
 mod filter;
 mod forecast;

@@ -1,9 +1,11 @@
 //! A filter that takes its rows as they come. It is the forward pass, resumed.
 
+use std::sync::Arc;
+
 use ndarray::ArrayView2;
 
 use super::{FilterOutputs, Goal, Model, Reads};
-use crate::data::{Data, Sink, Source};
+use crate::data::{Data, Edge, Sink, Source};
 use crate::error::{Error, Result};
 use crate::inference::Chain;
 
@@ -15,6 +17,8 @@ pub struct OnlineFilter {
     pub history: Vec<f64>,
     /// Their controls, from the latest back, if the model reads those.
     pub past_controls: Vec<f64>,
+    /// What is known of the cells that they lack.
+    pub edge: Option<Arc<Edge>>,
     pub log_likelihood: f64,
     pub num_steps: usize,
 }
@@ -34,6 +38,7 @@ impl OnlineFilter {
         let mut data = rows.clone();
         data.history = Some(one_row(&self.history).into());
         data.past_controls = Some(one_row(&self.past_controls).into());
+        data.edge = self.edge.clone();
         if let Some(log_probs) = &self.log_probs {
             (data.starts, data.resumed) = (Some(one_row(log_probs).into()), true);
         }
@@ -59,7 +64,8 @@ impl OnlineFilter {
             log_densities,
             ..Default::default()
         };
-        let totals = model.filter(&data, outputs).map_err(|error| match error {
+        let filtered = model.with_edges(&data, |data| model.filter(data, outputs));
+        let (totals, mut edges) = filtered.map_err(|error| match error {
             Error::Impossible { sequence, step } => {
                 Error::Impossible { sequence, step: self.num_steps + step }
             }
@@ -75,6 +81,7 @@ impl OnlineFilter {
         let past =
             past.map(|(back, column)| data.control_lag(0, data.num_rows(), back + 1, column));
         (self.history, self.past_controls) = ((0..len).map(lag).collect(), past.collect());
+        self.edge = edges.pop().map(|(_, edge)| Arc::new(edge));
         self.log_probs = Some(last);
         self.log_likelihood += totals.log_likelihood;
         self.num_steps += rows.num_rows();

@@ -1,6 +1,7 @@
 //! Each row's mean and quantile residual under a mixture over the states.
 
 use std::f64::consts::SQRT_2;
+use std::ops::Range;
 
 use statrs::function::erf::erfc_inv;
 
@@ -8,9 +9,11 @@ use super::Model;
 use crate::data::{Data, Frame, Inputs, Sink, Source};
 use crate::emissions::{Emissions, circular_moments};
 use crate::error::Result;
+use crate::gaps::Widened;
 use crate::inference::{Chain, for_each_frame};
 use crate::parallel;
 use crate::random::Numbered;
+use crate::simd::scratch;
 
 /// Interrupts are looked for about once in this many distribution functions.
 const CHECKPOINT_CELLS: usize = 1024;
@@ -20,9 +23,18 @@ pub(super) struct Mixture<'a> {
     pub emissions: &'a dyn Emissions,
     pub weights: &'a [f64],
     pub inputs: Inputs<'a>,
+    /// The outputs that it speaks of.
+    pub columns: Range<usize>,
+    /// For one output whose lags are integrated out: each state's mean, and the factor on its noise.
+    widened: Option<&'a [[f64; 2]]>,
 }
 
-impl Mixture<'_> {
+impl<'a> Mixture<'a> {
+    pub fn new(model: &'a Model, weights: &'a [f64], inputs: Inputs<'a>) -> Self {
+        let columns = 0..model.num_outputs();
+        Self { emissions: &*model.emissions, weights, inputs, columns, widened: None }
+    }
+
     fn sum(&self, of_state: impl Fn(usize) -> [f64; 2]) -> [f64; 2] {
         let present = self.weights.iter().enumerate().filter(|(_, weight)| **weight > 0.0);
         present.fold([0.0; 2], |sums, (state, weight)| {
@@ -33,7 +45,7 @@ impl Mixture<'_> {
 
     /// An angle's mean direction and variance, as `Prediction` defines them.
     pub fn angle_moments(&self, column: usize) -> [f64; 2] {
-        let Self { emissions, weights, inputs } = self;
+        let Self { emissions, weights, inputs, .. } = self;
         let present = weights.iter().enumerate().filter(|(_, weight)| **weight > 0.0);
         circular_moments(present.map(|(state, &weight)| {
             let variance = emissions.covariance(state, inputs, [column; 2]);
@@ -46,12 +58,19 @@ impl Mixture<'_> {
         if self.emissions.is_angle(column) {
             return self.angle_moments(column)[0];
         }
-        self.sum(|state| [self.emissions.mean(state, &self.inputs, column), 0.0])[0]
+        let plain = |state| self.emissions.mean(state, &self.inputs, column);
+        self.sum(|state| [self.widened.map_or_else(|| plain(state), |own| own[state][0]), 0.0])[0]
     }
 
     /// For a column whose mean is known.
     pub fn tails(&self, column: usize, value: f64) -> [f64; 2] {
-        self.sum(|state| self.emissions.tails(state, &self.inputs, column, value))
+        self.sum(|state| {
+            let value = self.widened.map_or(value, |own| {
+                let [mean, factor] = own[state];
+                self.emissions.mean(state, &self.inputs, column) + (value - mean) / factor
+            });
+            self.emissions.tails(state, &self.inputs, column, value)
+        })
     }
 }
 
@@ -65,7 +84,8 @@ fn read_row(frame: &Frame, source: Source, [step, back, lane]: [usize; 3], out: 
 }
 
 impl Model {
-    /// Visits each row's number and outputs, and its mixture under the data's weights.
+    /// Visits each row's number and outputs, and its mixture under the data's weights. An output
+    /// whose missing lags are integrated out is then visited once more.
     pub(super) fn for_each_mixture(
         &self,
         data: &Data,
@@ -95,16 +115,28 @@ impl Model {
                     }
                     read_row(frame, Source::Weights, [step, 0, lane], weights);
                     let inputs = Inputs { lags, width, controls, past_controls, transitions: &[] };
-                    visit(
-                        segment.row + step,
-                        outputs,
-                        &Mixture { emissions: &*self.emissions, weights, inputs },
-                    );
+                    visit(segment.row + step, outputs, &Mixture::new(self, weights, inputs));
                 }
             }
             Ok(())
         };
-        for_each_frame(self, data, || lens.map(|len| vec![0.0; len]), visit_frame).map(drop)
+        for_each_frame(self, data, || lens.map(|len| vec![0.0; len]), visit_frame)?;
+        let wider = self.widened_for(data)?;
+        let Some(gaps) = wider.as_ref().unwrap_or(self).gaps(data, false)? else { return Ok(()) };
+        let zeros = vec![0.0; lens.into_iter().max().unwrap_or(0)];
+        let inputs =
+            Inputs { lags: &zeros[..lens[0]], width, controls: &zeros, ..Inputs::default() };
+        gaps.for_each_prediction(|Widened { row, column, states }| {
+            let (mut outputs, mut weights) = (scratch(width), scratch(size));
+            data.table(Source::Obs).read_row(row, &mut outputs);
+            data.table(Source::Weights).read_row(row, &mut weights);
+            let plain = Mixture::new(self, &weights, inputs);
+            visit(
+                row,
+                &outputs,
+                &Mixture { columns: column..column + 1, widened: Some(states), ..plain },
+            );
+        })
     }
 
     /// The data's weights are the mixture. Results are NaN where a row lacks what they need.
@@ -119,8 +151,8 @@ impl Model {
     ) -> Result<()> {
         let numbers = Numbered::new(seed, 0);
         self.for_each_mixture(data, |row, outputs, mixture| {
-            for (column, &value) in outputs.iter().enumerate() {
-                let mean = mixture.mean(column);
+            for column in mixture.columns.clone() {
+                let (value, mean) = (outputs[column], mixture.mean(column));
                 means.set(row, column, mean);
                 let Some(residuals) = residuals else { continue };
                 let is_known = !(mean.is_nan() || value.is_nan());

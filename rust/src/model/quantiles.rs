@@ -87,7 +87,7 @@ impl Model {
         statistic: impl Fn(&Mixture, usize, f64) -> f64 + Sync,
     ) -> Result<()> {
         self.for_each_mixture(data, |row, outputs, mixture| {
-            for column in 0..outputs.len() {
+            for column in mixture.columns.clone() {
                 let is_known = !mixture.mean(column).is_nan();
                 for (index, &level) in levels.iter().enumerate() {
                     let value = if is_known { statistic(mixture, column, level) } else { f64::NAN };

@@ -6,6 +6,7 @@ use super::Model;
 use super::step::Stepper;
 use crate::data::{Data, Sink};
 use crate::error::Result;
+use crate::gaps::EdgeSampler;
 use crate::random::{self, pick};
 use crate::{parallel, simd};
 
@@ -30,6 +31,7 @@ impl Model {
         let tasks: Vec<_> =
             simd::chunks(num_draws, (BATCH_ROWS * num_sequences).div_ceil(num_rows)).collect();
         let (states, obs) = (Sink::new(states, 1), Sink::new(obs, width));
+        let edge = data.edge.as_deref().map(EdgeSampler::new);
         parallel::map(tasks.len(), true, |task| {
             let (mut stepper, mut outputs) = (Stepper::new(self, data), vec![0.0; width]);
             let mut start: Option<(usize, Vec<usize>, Vec<f64>)> = None;
@@ -51,9 +53,13 @@ impl Model {
                         parallel::checkpoint()?;
                     }
                     stepper.seek(row);
+                    let origin = self.chain.model_state(state);
                     if step > 0 || data.resumed {
                         let (next, probabilities) = stepper.transitions(state);
                         state = next[pick(probabilities, generator.random())];
+                    }
+                    if let Some(edge) = edge.as_ref().filter(|_| step == 0) {
+                        edge.draw(origin, &mut generator, &mut stepper.lags);
                     }
                     let (shown, emitting) =
                         (self.chain.model_state(state), self.chain.emitting_state(state));

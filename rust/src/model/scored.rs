@@ -34,7 +34,10 @@ impl Model {
     /// The first sequence in which gaps cost some emissions many of their observed rows.
     pub fn costly_gap(&self, data: &Data) -> Option<CostlyGap> {
         let mut regressions = self.emission_designs().filter(|design| design.num_regressors() > 0);
-        regressions
-            .find_map(|own| costly_gap(data, own.outputs.clone(), own.num_lags, &own.controls))
+        regressions.find_map(|own| {
+            let num_lags = if self.integrates(own) { 0 } else { own.num_lags };
+            let may_lose = num_lags + own.controls.len() > 0;
+            may_lose.then(|| costly_gap(data, own.outputs.clone(), num_lags, &own.controls))?
+        })
     }
 }

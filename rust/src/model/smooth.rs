@@ -1,8 +1,9 @@
 //! The E-step: smoothed probabilities, and as many statistics as the caller wants.
 
 use super::{Goal, Model, Statistics};
-use crate::data::{Data, Frame, Sink, Source};
+use crate::data::{Data, Frame, Patches, Sink, Source};
 use crate::error::Result;
+use crate::gaps::Gaps;
 use crate::inference::*;
 use crate::simd::*;
 
@@ -17,6 +18,8 @@ pub enum Collect {
 #[derive(Clone, Copy, Default)]
 pub struct SmoothOutputs<'a> {
     pub posterior: Option<Sink<'a>>,
+    /// The same for the emitting states, which may be more.
+    pub emitting: Option<Sink<'a>>,
     /// For each row, the matrix of the posterior of the transition into it.
     pub pairs: Option<Sink<'a>>,
     pub scores: Option<Sink<'a>>,
@@ -26,6 +29,8 @@ struct Smoothing<'a> {
     model: &'a Model,
     collect: Collect,
     outputs: SmoothOutputs<'a>,
+    /// Takes the smoothed probabilities of the rows near gaps.
+    near_gaps: Option<(&'a Patches, Sink<'a>)>,
 }
 
 impl Pass for Smoothing<'_> {
@@ -51,6 +56,9 @@ impl Pass for Smoothing<'_> {
         }
         self.outputs.pairs.inspect(|&sink| posterior.write_pairs(sink));
         self.outputs.posterior.inspect(|&sink| posterior.write_smoothed(sink));
+        let (frame, smoothed) = (posterior.frame(), || posterior.smoothed());
+        self.outputs.emitting.inspect(|sink| sink.scatter(frame, 0, smoothed().values));
+        self.near_gaps.inspect(|&(patches, sink)| patches.keep(frame, smoothed(), sink));
         Ok(())
     }
 
@@ -87,11 +95,42 @@ impl Model {
         outputs: SmoothOutputs,
     ) -> Result<Statistics> {
         self.require_room(collect)?;
-        let (totals, statistics) =
-            run(self, data, &Smoothing { model: self, collect, outputs }, outputs.scores)?;
+        let (gaps, learns) = (self.gaps(data, false)?, collect == Collect::Everything);
+        let (mut statistics, smoothed) =
+            self.smooth_through(gaps.as_ref(), data, collect, outputs, learns)?;
+        if let Some(gaps) = gaps.filter(|_| learns) {
+            gaps.add_statistics(&smoothed, &mut statistics.emissions)?;
+        }
+        Ok(statistics)
+    }
+
+    /// Leaves the stretches of `gaps` out of the emissions' statistics. If it `keeps` their smoothed
+    /// probabilities, it returns those too.
+    pub(super) fn smooth_through(
+        &self,
+        gaps: Option<&Gaps>,
+        data: &Data,
+        collect: Collect,
+        outputs: SmoothOutputs,
+        keeps: bool,
+    ) -> Result<(Statistics, Vec<f64>)> {
+        let (patched, size) = (gaps.map(Gaps::patched), self.num_emitting_states());
+        let data = patched.as_ref().unwrap_or(data);
+        let num_near = gaps.map_or(0, Gaps::num_rows);
+        let mut smoothed = vec![0.0; if keeps { num_near * size } else { 0 }];
+        let near_gaps = data
+            .patches
+            .filter(|_| keeps && num_near > 0)
+            .zip(Some(Sink::new(&mut smoothed, size)));
+        let pass = Smoothing { model: self, collect, outputs, near_gaps };
+        let (totals, sums) = run(self, data, &pass, outputs.scores)?;
         let Totals { log_likelihood, num_observations, has_gaps, .. } =
             totals.require_possible()?;
-        Ok(Statistics { log_likelihood, num_observations, has_gaps, ..statistics })
+        let is_approximate = num_near > 0;
+        Ok((
+            Statistics { log_likelihood, num_observations, has_gaps, is_approximate, ..sums },
+            smoothed,
+        ))
     }
 
     pub fn expect(&self, data: &Data) -> Result<Statistics> {

@@ -20,6 +20,8 @@ pub struct Statistics {
     pub log_likelihood: f64,
     pub num_observations: usize,
     pub has_gaps: bool,
+    /// Whether missing lags were integrated out, so that an M-step need not gain.
+    pub is_approximate: bool,
     pub chain: ChainSums,
     pub emissions: Sums,
 }
@@ -41,6 +43,7 @@ impl Statistics {
         self.log_likelihood += other.log_likelihood;
         self.num_observations += other.num_observations;
         self.has_gaps |= other.has_gaps;
+        self.is_approximate |= other.is_approximate;
         self.chain.merge(&other.chain);
         self.emissions.merge(&other.emissions);
     }

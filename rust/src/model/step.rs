@@ -44,7 +44,7 @@ impl<'a> Stepper<'a> {
     }
 
     /// Takes the lags that precede a sequence. Missing ones become zero: transitions read them so,
-    /// and callers refuse those that emissions would read.
+    /// and callers refuse those that emissions would read. At an edge they are its filtered means.
     pub fn begin(&mut self, sequence: usize) {
         self.sequence = sequence;
         for (back, lag) in self.lags.iter_mut().rev().enumerate() {
@@ -53,6 +53,7 @@ impl<'a> Stepper<'a> {
                 history.map_or(0.0, |rows| rows.get(sequence, rows.num_columns() - 1 - back));
             *lag = if value.is_nan() { 0.0 } else { value };
         }
+        self.data.edge.iter().for_each(|edge| self.lags.copy_from_slice(&edge.lags));
     }
 
     /// Goes to a row of the data's controls and transition matrices.

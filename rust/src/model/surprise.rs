@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::Model;
 use crate::data::{Data, Source};
 use crate::error::Result;
-use crate::inference::{Chain, Pass, Posterior, Recursion, run};
+use crate::inference::{Chain, Pass, Posterior, Recursion};
 use crate::linalg::add_to;
 use crate::simd::*;
 
@@ -145,7 +145,7 @@ impl Pass for Surprises<'_> {
 impl Model {
     /// For each state, the weighted sums of the powers 0, 1 and 2 of the predictive log density.
     pub fn density_sums(&self, data: &Data) -> Result<Vec<[f64; 3]>> {
-        Ok(run(self, data, &DensitySums(self, data), None)?.1)
+        Ok(self.run(data, &DensitySums(self, data), None)?.1)
     }
 
     /// At most `count` stretches, given the `density_sums` of all the data.
@@ -156,7 +156,7 @@ impl Model {
         };
         let pass =
             Surprises { model: self, data, usual: sums.iter().map(moments).collect(), count };
-        let mut found = run(self, data, &pass, None)?.1;
+        let mut found = self.run(data, &pass, None)?.1;
         Surprise::keep_greatest(&mut found, count);
         Ok(found)
     }

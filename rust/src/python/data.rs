@@ -6,6 +6,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::errors::explain;
+use super::gaps::Edge;
 use super::results::CostlyGap;
 use crate::data::{self, Block, Design, Source, Strided, Table};
 use crate::error::Result;
@@ -135,6 +136,18 @@ impl Data {
         let mut new = self.copy(rows.py());
         new.inner.past_controls = Some(new.rows(rows)?);
         Ok(new)
+    }
+
+    fn with_edge(&self, py: Python<'_>, edge: Option<&Edge>) -> Self {
+        let mut new = self.copy(py);
+        new.inner.edge = edge.map(|edge| edge.0.clone());
+        new
+    }
+
+    fn skipping_gaps(&self, py: Python<'_>) -> Self {
+        let mut new = self.copy(py);
+        new.inner.skips_gaps = true;
+        new
     }
 
     fn scales(&self, py: Python<'_>) -> PyResult<Vec<f64>> {

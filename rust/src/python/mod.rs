@@ -3,6 +3,7 @@
 mod arrays;
 mod data;
 mod errors;
+mod gaps;
 mod gibbs;
 mod hooks;
 mod learning;
@@ -25,6 +26,8 @@ mod _core {
 
     #[pymodule_export]
     use super::data::Data;
+    #[pymodule_export]
+    use super::gaps::{Edge, Imputed, impute};
     #[pymodule_export]
     use super::gibbs::{Chains, gibbs};
     #[pymodule_export]

@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 
 use super::arrays::Output;
 use super::data::Data;
+use super::gaps::by_sequence;
 use super::parts::{Part, by_path};
 use super::results::{CostlyGap, Draws, Inference, Prediction, Redundancy, StateHealth};
 use super::statistics::Statistics;
@@ -145,8 +146,12 @@ impl Model {
             last: last.sink(),
             scores: scores.sink(),
         };
-        let totals = self.run(data, Reads::Everything, |_, data| model.filter(data, outputs))?;
+        let (totals, edges) = self.run(data, Reads::Everything, |_, data| match outputs.last {
+            Some(_) => model.with_edges(data, |data| model.filter(data, outputs)),
+            None => Ok((model.filter(data, outputs)?, Vec::new())),
+        })?;
         Ok(Inference {
+            edges: by_sequence(py, edges)?,
             filtered: filtered.finish(),
             predicted: predicted.finish(),
             log_densities: log_densities.finish(),
@@ -171,6 +176,7 @@ impl Model {
             posterior: smoothed.sink(),
             pairs: pairs.sink(),
             scores: scores.sink(),
+            ..SmoothOutputs::default()
         };
         let statistics =
             self.run(data, Reads::Everything, |model, data| model.smooth(data, collect, outputs))?;

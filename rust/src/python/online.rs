@@ -9,6 +9,7 @@ use pyo3::types::{PyFloat, PyList, PyTuple, PyType};
 
 use super::arrays::Output;
 use super::data::Data;
+use super::gaps::Edge;
 use super::model::Model;
 use crate::model::OnlineFilter;
 
@@ -48,20 +49,29 @@ fn plain_row(row: &Bound<'_, PyAny>, len: usize) -> Option<Vec<f64>> {
 #[pymethods]
 impl Filter {
     #[new]
+    #[pyo3(signature = (log_probs, history, log_likelihood, num_steps, past_controls, edge=None))]
     fn new(
         log_probs: Option<Vec<f64>>,
         history: Vec<f64>,
         log_likelihood: f64,
         num_steps: usize,
         past_controls: Vec<f64>,
+        edge: Option<&Edge>,
     ) -> Self {
-        Self(OnlineFilter { log_probs, history, past_controls, log_likelihood, num_steps })
+        let edge = edge.map(|edge| edge.0.clone());
+        Self(OnlineFilter { log_probs, history, past_controls, edge, log_likelihood, num_steps })
     }
 
-    fn __getnewargs__(&self) -> (Option<Vec<f64>>, Vec<f64>, f64, usize, Vec<f64>) {
-        let OnlineFilter { log_probs, history, past_controls, log_likelihood, num_steps } =
+    fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let OnlineFilter { log_probs, history, past_controls, edge, log_likelihood, num_steps } =
             self.0.clone();
-        (log_probs, history, log_likelihood, num_steps, past_controls)
+        (log_probs, history, log_likelihood, num_steps, past_controls, edge.map(Edge))
+            .into_pyobject(py)
+    }
+
+    #[getter]
+    fn edge(&self) -> Option<Edge> {
+        self.0.edge.clone().map(Edge)
     }
 
     #[getter]

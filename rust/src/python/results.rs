@@ -1,7 +1,10 @@
 //! What the core's queries return. An array that was not asked for is None.
 
+use std::collections::HashMap;
+
 use pyo3::prelude::*;
 
+use super::gaps::Edge;
 use super::statistics::Statistics;
 use crate::data;
 use crate::inference::Totals;
@@ -20,6 +23,8 @@ pub struct Inference {
     pub predicted: Array,
     pub log_densities: Array,
     pub last: Array,
+    /// With `last`: what is known of the last rows, for each sequence that ends near a gap.
+    pub edges: HashMap<usize, Py<Edge>>,
     pub smoothed: Array,
     pub pairs: Array,
     pub states: Array,

@@ -65,7 +65,13 @@ impl Moments {
     /// Adds to the co-moment of two residuals, `i <= j`.
     #[inline]
     pub fn add_spread(&mut self, i: usize, j: usize, value: f64) {
-        let index = self.index(self.num_regressors + i, self.num_regressors + j);
+        self.add_product(self.num_regressors + i, self.num_regressors + j, value);
+    }
+
+    /// Adds to the co-moment of two columns, `i <= j`.
+    #[inline]
+    pub fn add_product(&mut self, i: usize, j: usize, value: f64) {
+        let index = self.index(i, j);
         self.products[index] += value;
     }
 

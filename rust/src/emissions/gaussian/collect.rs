@@ -96,7 +96,9 @@ impl Gaussian {
         let mut scaled = scratch::<Lanes>(weights.len());
         distances.measure(state, [x, y], true, [1.0, 0.0], &mut scaled);
         distances.fill_gaps(state, weights, moments);
-        let [weight, slope, curvature] = student::reweigh(dof, distances, weights, &mut scaled);
+        let counts = |t| distances.observed(t).map(|[count, _]| count);
+        let [weight, slope, curvature] =
+            student::reweigh(dof, distances.size, counts, weights, &mut scaled);
         moments.add(x, distances.residuals(), &[], &scaled);
         sums.counts[state] += weight;
         crate::linalg::add_to(&mut sums.derivatives[state], &[slope, curvature]);

@@ -4,6 +4,7 @@ mod collect;
 mod conjugate;
 mod covariances;
 mod distances;
+mod dynamics;
 mod gaps;
 pub mod mean_adjusted;
 mod precision;
@@ -14,11 +15,13 @@ mod weak_prior;
 mod whitener;
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use covariances::Covariances;
 use distances::Distances;
+pub use dynamics::{Autoregression, CompletedRows, Dynamics, TERM_TILE};
 use ndarray::Array2;
+pub use precision::{packed, sweep};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
@@ -69,6 +72,8 @@ struct Gaussian {
     /// Student's t has them.
     dofs: Option<Parameter>,
     prior: Option<Arc<Wishart>>,
+    /// Only data with gaps needs them.
+    dynamics: OnceLock<Dynamics>,
 }
 
 fn build(definition: &Definition) -> Result<Arc<dyn Emissions>> {
@@ -90,7 +95,13 @@ impl Gaussian {
         if !covariances.half_log_dets.iter().all(|log| log.is_finite()) {
             return Err(Error::overflow());
         }
-        Ok(Self { coefficients, covariances, dofs: definition.get("dofs").cloned(), prior })
+        Ok(Self {
+            coefficients,
+            covariances,
+            dofs: definition.get("dofs").cloned(),
+            prior,
+            dynamics: OnceLock::new(),
+        })
     }
 
     fn num_outputs(&self) -> usize {
@@ -119,6 +130,10 @@ impl Density for Gaussian {
     fn cost(&self) -> usize {
         let whitening = if self.covariances.is_coupled() { self.num_outputs() / 2 } else { 0 };
         self.num_outputs() * (self.coefficients.num_terms() + whitening + 2) + 4
+    }
+
+    fn autoregressions(&self) -> Vec<Autoregression<'_>> {
+        vec![Autoregression(self)]
     }
 
     fn log_densities(&self, frame: &Frame, steps: Range<usize>, scored: &[u8], out: &mut [Lanes]) {

@@ -15,6 +15,10 @@ fn log_normalizer<S: Simd>(dof: f64, count: Vector<S>) -> Vector<S> {
     ln_rising(dof * 0.5, count * 0.5) - count * HALF_LN_TAU
 }
 
+pub fn scalar_log_normalizer(dof: f64, count: f64) -> f64 {
+    vectorized!(|s| log_normalizer(dof, splat(s, count)).to_array()[0])
+}
+
 /// The first two derivatives of `log_normalizer` by `dof`.
 #[inline(always)]
 fn normalizer_derivatives<S: Simd>(dof: f64, count: Vector<S>) -> (Vector<S>, Vector<S>) {
@@ -41,20 +45,22 @@ pub fn log_densities(dof: f64, distances: &Distances, state: usize, squares: &mu
 
 /// Turns squared distances into posterior weights times expected precisions.
 ///
+/// `counts` gives the number of observed outputs at a step that may have fewer than `size`.
 /// Returns the total posterior weight, and the slope and curvature by `ln(dof)`.
-pub fn reweigh(
+pub fn reweigh<'a>(
     dof: f64,
-    distances: &Distances,
+    size: usize,
+    counts: impl Fn(usize) -> Option<&'a Lanes>,
     weights: &[Lanes],
     squares: &mut [Lanes],
 ) -> [f64; 3] {
     vectorized!(|s| {
-        let size = splat(s, distances.size as f64);
+        let size = splat(s, size as f64);
         let whole = normalizer_derivatives(dof, size);
         let [mut total, mut first, mut second] = [splat(s, 0.0); 3];
         for (t, (out, weight)) in squares.iter_mut().zip(weights).enumerate() {
-            let (count, constant) = match distances.observed(t) {
-                Some([count, _]) => (count.load(s), normalizer_derivatives(dof, count.load(s))),
+            let (count, constant) = match counts(t) {
+                Some(count) => (count.load(s), normalizer_derivatives(dof, count.load(s))),
                 None => (size, whole),
             };
             let (square, weight) = (out.load(s).min(1e300), weight.load(s));
