@@ -56,6 +56,18 @@ def test_a_left_to_right_chain_is_not_probed_in_any_order_of_its_states():
     assert shortcuts_of(rhmm.forward_backward, model, obs) == {"StatesInLanes"}
 
 
+@pytest.mark.parametrize("size", [3, 8, 11, 41])
+def test_symbols_are_looked_up_with_states_in_the_lanes(size):
+    logits = np.random.default_rng(size).normal(size=(size, 4))
+    logits[::2, 0] = -np.inf
+    model = rhmm.HMM(np.eye(size)[0], ring(size, 0.05), rhmm.CategoricalEmissions(logits))
+    obs = [model.sample(n, seed=n).obs.astype(float) for n in (1501, 3, 70)]
+    obs[2][5] = np.nan
+    with using("states"):
+        assert "RelativeDensities" in shortcuts_of(rhmm.viterbi, model, obs)
+        assert_inference_is_exact(model, obs)
+
+
 @pytest.mark.parametrize("start", [1 / 8, 1 / 4])
 def test_a_long_gap_is_repaired_wherever_it_lies(start):
     model = levels([0, 2, 4], 0.997 * np.eye(3) + 0.001)

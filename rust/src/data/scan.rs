@@ -3,9 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Data, Source};
+use crate::simd::chunks;
 
 /// The median of this many evenly spread differences is close enough for a floor.
 const SAMPLED_DIFFERENCES: usize = 512;
+/// Neighbouring columns are scanned together, while their rows are in cache.
+const COLUMNS_AT_ONCE: usize = 64;
 /// Sound data never meets this floor, in squared units.
 const VARIANCE_FLOOR: f64 = 1e-10;
 
@@ -46,15 +49,22 @@ impl OutputScales {
 pub fn scales(data: &Data) -> OutputScales {
     let (obs, num_rows) = (data.table(Source::Obs), data.num_rows());
     let stretch = num_rows.div_ceil(SAMPLED_DIFFERENCES).max(1);
-    let unit = |column| {
-        let first_change = |start: usize| {
-            let rows = start..num_rows.min(start + stretch + 1);
-            let mut values = rows.map(|row| obs.get(row, column)).filter(|value| value.is_finite());
-            let first = values.next()?;
-            values.find(|&value| value != first).map(|value| (value - first).abs())
-        };
-        let mut changes: Vec<f64> =
-            (0..num_rows).step_by(stretch).filter_map(first_change).collect();
+    let first_change = |start: usize, column: usize| {
+        let rows = start..num_rows.min(start + stretch + 1);
+        let mut values = rows.map(|row| obs.get(row, column)).filter(|value| value.is_finite());
+        let first = values.next()?;
+        values.find(|&value| value != first).map(|value| (value - first).abs())
+    };
+    let changes_of = |columns: std::ops::Range<usize>| {
+        let mut changes = vec![Vec::new(); columns.len()];
+        for start in (0..num_rows).step_by(stretch) {
+            for (column, own) in columns.clone().zip(&mut changes) {
+                own.extend(first_change(start, column));
+            }
+        }
+        columns.zip(changes)
+    };
+    let unit = |(column, mut changes): (usize, Vec<f64>)| {
         if changes.is_empty() {
             // Gaps may have hidden every pair of neighbours.
             let values = (0..num_rows).map(|row| obs.get(row, column)).filter(|v| v.is_finite());
@@ -64,7 +74,7 @@ pub fn scales(data: &Data) -> OutputScales {
         let middle = (changes.len() - 1) / 2;
         *changes.select_nth_unstable_by(middle, f64::total_cmp).1
     };
-    OutputScales((0..obs.width()).map(unit).collect())
+    OutputScales(chunks(obs.width(), COLUMNS_AT_ONCE).flat_map(changes_of).map(unit).collect())
 }
 
 /// A sequence in which gaps in lags or controls cost over a tenth of the observed rows.

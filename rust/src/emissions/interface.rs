@@ -7,6 +7,7 @@ use ndarray::{Array2, ArrayView2};
 use super::Autoregression;
 use crate::data::{Design, Frame, Inputs, OutputScales, Support};
 use crate::error::{Error, Result};
+use crate::inference::{DensityRows, Form};
 use crate::parameters::Definition;
 use crate::random::Generator;
 use crate::regression::Sums;
@@ -40,6 +41,11 @@ pub trait Density {
     /// Those of its independent parts whose missing cells can be integrated out.
     fn autoregressions(&self) -> Vec<Autoregression<'_>> {
         Vec::new()
+    }
+
+    /// See `Chain::density_rows`.
+    fn density_rows(&self, _frame: &Frame, _form: Form, _out: DensityRows) -> bool {
+        false
     }
 
     /// See `Chain::relative_densities`.

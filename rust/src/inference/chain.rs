@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Matrix, StateMap};
+use super::{Form, Matrix, StateMap};
 use crate::data::{Frame, Support};
 use crate::error::Result;
 use crate::simd::Lanes;
@@ -62,4 +62,18 @@ pub trait Chain: Sync {
     ) -> bool {
         false
     }
+    /// Likewise for a whole frame, in any form, with neighbouring states in the lanes.
+    fn density_rows(&self, _frame: &Frame, _form: Form, _out: DensityRows) -> bool {
+        false
+    }
+}
+
+/// Room for a frame's relative densities, in the form that the recursion takes.
+pub struct DensityRows<'a> {
+    /// Lane after lane, a row of `width` vectors for each step. Lanes past the last state may hold
+    /// any density.
+    pub rows: &'a mut [Lanes],
+    pub width: usize,
+    /// For each step, the log of what its densities are relative to.
+    pub shifts: &'a mut [Lanes],
 }

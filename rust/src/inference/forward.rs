@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::kernels::segments::{Product, two_rows, with_compiled_size};
 use super::matrix::{Direction, Matrix};
 use super::recursion::{Keep, Recursion};
-use super::relative::steps_at_once;
+use super::relative::{Densities, steps_at_once};
 use super::semiring::*;
 use super::splitting::{LEAST_WRITTEN, UnderflowBound};
 use super::{Chain, Trellis};
@@ -29,6 +29,8 @@ struct Carry {
     last_total: [Lanes; 2],
     last_log_scale: Lanes,
     last_log_factor: Lanes,
+    /// What `ExtendedRange` took from that step's log densities.
+    last_lift: Lanes,
 }
 
 /// One chunk's densities, as `relate` leaves them.
@@ -49,17 +51,36 @@ impl Trellis {
         recursion: Recursion,
         inexact: u8,
     ) -> Result<bool> {
+        let mut room = std::mem::take(&mut self.densities);
+        let is_exact = self.forward_in(&mut room, chain, data, recursion, inexact);
+        self.densities = room;
+        is_exact
+    }
+
+    fn forward_in(
+        &mut self,
+        room: &mut Densities,
+        chain: &dyn Chain,
+        data: &Data,
+        recursion: Recursion,
+        inexact: u8,
+    ) -> Result<bool> {
         let (size, matrix, mut carry) = (self.num_states, chain.matrix(), Carry::default());
         with_semiring!(self.form, |W| vectorized!(
             |s| self.begin::<_, W<_>>(s, chain, inexact, &mut carry)
         ))?;
-        let mut buffer = scratch::<Lanes>((size + 1) * STRIDE);
-        let (shifts, densities) = buffer.split_at_mut(STRIDE);
-        for steps in chunks(self.frame.len, steps_at_once(size)) {
+        let are_known = room.begin(self.form);
+        if !are_known {
+            self.num_observations = 0;
+        }
+        for (index, steps) in chunks(self.frame.len, steps_at_once(size)).enumerate() {
             if size >= LEAST_INTERRUPTED {
                 parallel::checkpoint()?;
             }
-            self.find_densities(chain, data, steps.clone(), densities, shifts)?;
+            let (shifts, densities) = room.of_chunk(index, size);
+            if !are_known {
+                self.find_densities(chain, data, steps.clone(), densities, shifts)?;
+            }
             let chunk = Chunk { steps, densities, shifts };
             macro_rules! advance {
                 ($weight:ident, $size:expr, $bounded:literal) => {
@@ -81,6 +102,7 @@ impl Trellis {
             }
         }
         with_semiring!(self.form, |W| vectorized!(|s| self.finish::<_, W<_>>(s, &carry)));
+        room.complete(self.form);
         Ok(true)
     }
 
@@ -100,10 +122,11 @@ impl Trellis {
             (if is_needed { W::from_log(only(!starting, log.load(s))) } else { one }).store(cell);
         }
         sized_to(&mut self.leaving, size);
+        sized_to(&mut self.last_densities, size);
         one.store(cell_mut(&mut carry.total));
         one.store(cell_mut(&mut carry.last_total));
         carry.error.store(UnderflowBound::first_error(s, size, inexact));
-        (self.num_observations, self.possible_steps, self.dropped) = Default::default();
+        (self.possible_steps, self.dropped) = Default::default();
         if chain.matrix().is_none() { self.load_transitions::<S, W>(s, chain) } else { Ok(()) }
     }
 
@@ -168,9 +191,6 @@ impl Trellis {
             let mut lift = splat(s, 0.0);
             if W::FORM == Form::ExtendedRange {
                 lift = highest_reachable::<S, W>(s, next, &densities[i..]);
-                for last in &mut self.leaving[..if ending != 0 { size } else { 0 }] {
-                    last.store_where(mask(s, ending), last.load(s) - lift);
-                }
             }
 
             for k in 0..size {
@@ -217,6 +237,7 @@ impl Trellis {
                 W::select(ending, total, W::load(s, last_total)).store(last_total);
                 carry.last_log_scale.store_where(ending, log_scale);
                 carry.last_log_factor.store_where(ending, log_factor);
+                carry.last_lift.store_where(ending, lift);
                 self.dropped.store_where(ending, in_doubt);
             }
         }
@@ -238,9 +259,10 @@ impl Trellis {
     fn finish<S: Simd, W: Semiring<S>>(&mut self, s: S, carry: &Carry) {
         let log_total = W::load(s, &cells(&carry.last_total, 1)[0]).ln();
         let predicted = cells::<W::Cell>(&self.last_predicted, self.num_states);
-        for (log, predicted) in self.leaving.iter_mut().zip(predicted) {
+        for (k, (log, predicted)) in self.leaving.iter_mut().zip(predicted).enumerate() {
+            let density = self.last_densities[k].load(s) - carry.last_lift.load(s);
             let log_predicted = W::load(s, predicted).ln() - carry.last_log_factor.load(s);
-            log.store(raise(splat(s, f64::NEG_INFINITY), log_predicted + log.load(s) - log_total));
+            log.store(raise(splat(s, f64::NEG_INFINITY), log_predicted + density - log_total));
         }
         if W::FORM == Form::ExtendedRange {
             normalize_logs(s, &mut self.leaving[..self.num_states]);

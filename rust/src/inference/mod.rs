@@ -19,7 +19,7 @@ mod tiling;
 mod trellis;
 mod visitor;
 
-pub use chain::Chain;
+pub use chain::{Chain, DensityRows};
 pub use densities::log_densities;
 pub use matrix::{Matrix, Pattern};
 pub use pass::{for_each_frame, run, sum_over_frames};

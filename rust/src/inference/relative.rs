@@ -13,10 +13,61 @@ use crate::simd::*;
 const CACHED_DENSITIES: usize = 512;
 /// With fewer steps, a model spends more on its calls for each state than on their rows.
 const FEWEST_STEPS: usize = 32;
+/// More vectors than this would leave the caches before they are read again.
+const MOST_KEPT: usize = 1 << 16;
 
 /// How many steps' densities to find in one call.
 pub fn steps_at_once(num_states: usize) -> usize {
     (CACHED_DENSITIES / num_states).next_multiple_of(STEP_TILE).clamp(FEWEST_STEPS, CHUNK)
+}
+
+/// Room for the shifts and relative densities of one chunk or, if they are kept, of a whole frame.
+#[derive(Default)]
+pub struct Densities {
+    values: Vec<Lanes>,
+    are_kept: bool,
+    /// The form that all the frame's are in, once they are.
+    form: Option<Form>,
+}
+
+impl Densities {
+    pub fn forget(&mut self) {
+        (self.are_kept, self.form) = (false, None);
+    }
+
+    /// For a frame that will run again, unless it is too large.
+    pub fn keep(&mut self, num_states: usize, len: usize) {
+        let num_chunks = len.div_ceil(steps_at_once(num_states));
+        self.are_kept = num_chunks * (num_states + 1) * STRIDE <= MOST_KEPT;
+    }
+
+    /// Begins a run. Returns whether an earlier one has left all that it needs.
+    pub fn begin(&mut self, form: Form) -> bool {
+        self.form.take() == Some(form)
+    }
+
+    /// Ends a run that has reached the last step.
+    pub fn complete(&mut self, form: Form) {
+        self.form = self.are_kept.then_some(form);
+    }
+
+    /// The shifts, and a column for each state.
+    pub fn of_chunk(&mut self, index: usize, num_states: usize) -> (&mut [Lanes], &mut [Lanes]) {
+        let len = (num_states + 1) * STRIDE;
+        let start = if self.are_kept { index * len } else { 0 };
+        sized_to(&mut self.values, start + len)[start..].split_at_mut(STRIDE)
+    }
+
+    pub fn num_bytes(&self) -> usize {
+        size_of_val(&self.values[..])
+    }
+}
+
+/// Whether all rows from this step on have just the model's densities: no gap, and no known state.
+pub fn is_complete(data: &Data, frame: &Frame, step: usize) -> bool {
+    step >= frame.complete_from
+        && !frame.has_gaps.contains(&true)
+        && [Source::Known, Source::Densities].iter().all(|&own| data.table(own).width() == 0)
 }
 
 /// Fills a column of `out` for each emitting state with what `from_relative` takes, and `shifts`
@@ -31,14 +82,11 @@ pub fn relative_densities(
     shifts: &mut [Lanes],
 ) -> Result<usize> {
     let live = frame.live[steps.start];
-    // Gaps and known states need the logs.
     let is_plain = form == Form::Scaled
-        && steps.start >= frame.complete_from
+        && is_complete(data, frame, steps.start)
         && live == frame.live[steps.end - 1]
         // Idle lanes would get the densities of a placeholder, and raise the underflow bound.
-        && (live == ALL_LANES || chain.matrix().is_some_and(Matrix::mixes))
-        && !frame.has_gaps.contains(&true)
-        && [Source::Known, Source::Densities].iter().all(|&own| data.table(own).width() == 0);
+        && (live == ALL_LANES || chain.matrix().is_some_and(Matrix::mixes));
     if is_plain && chain.relative_densities(frame, steps.clone(), out, shifts) {
         Shortcut::RelativeDensities.note();
         return Ok(steps.len() * live.count_ones() as usize);
@@ -98,7 +146,7 @@ impl Trellis {
         find_shifts(self.form, steps.len(), densities, shifts);
         vectorized!(|s| for t in (0..steps.len()).filter(|&t| live[t] != live[t + 1]) {
             let ending = mask(s, live[t] & !live[t + 1]);
-            for (last, column) in self.leaving.iter_mut().zip(densities.chunks(STRIDE)) {
+            for (last, column) in self.last_densities.iter_mut().zip(densities.chunks(STRIDE)) {
                 last.store_where(ending, column[t].load(s) - shifts[t].load(s));
             }
         });

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use super::recursion::{Keep, Recursion};
+use super::relative::Densities;
 use super::semiring::Form;
 use super::splitting::{BoundaryTolerance, LOG_IGNORED};
 use super::{Chain, Matrix};
@@ -39,6 +40,9 @@ pub struct Trellis {
     /// What the log of each step's filtered weights has lost to rescaling.
     pub log_scales: Vec<Lanes>,
     pub last_predicted: Vec<Lanes>,
+    /// The relative log densities of each segment's last step.
+    pub last_densities: Vec<Lanes>,
+    pub densities: Densities,
     /// The transition matrices, if they vary.
     pub transitions: Vec<Lanes>,
     /// The number of steps before each segment becomes impossible.
@@ -58,7 +62,8 @@ impl Trellis {
         let result = work(&mut trellis);
         let large =
             [&trellis.filtered, &trellis.gains, &trellis.transitions, &trellis.frame.values];
-        if large.iter().map(|buffer| size_of_val(&buffer[..])).sum::<usize>() <= KEPT_BYTES {
+        let bytes: usize = large.iter().map(|buffer| size_of_val(&buffer[..])).sum();
+        if bytes + trellis.densities.num_bytes() <= KEPT_BYTES {
             SPARE.set(Some(trellis));
         }
         result
@@ -76,6 +81,7 @@ impl Trellis {
     pub fn load(&mut self, chain: &dyn Chain, data: &Data, group: &[Segment]) -> Result<()> {
         self.frame.load(data, group, chain.num_lags(), chain.supports())?;
         self.num_states = chain.num_states();
+        self.densities.forget();
         let first = self.frame.lanes_where(|segment| segment.step == 0);
         let from_model = if data.starts.is_none() { first } else { 0 };
         let entering = sized_to(&mut self.entering, self.num_states);

@@ -40,7 +40,7 @@ pub use surprise::Surprise;
 use crate::data::{Design, Frame, Support};
 use crate::emissions::{self, Emissions};
 use crate::error::{Error, Result};
-use crate::inference::{Chain, Matrix, StateMap};
+use crate::inference::{Chain, DensityRows, Form, Matrix, StateMap};
 use crate::parameters::{Argument, Axis, Declaration, Definition, Kind, Prior};
 use crate::simd::*;
 use crate::transitions::{self, MarkovChain};
@@ -225,6 +225,10 @@ impl Chain for Model {
         out: &mut [Lanes],
     ) -> Result<()> {
         self.chain.log_transitions(frame, origin, steps, out)
+    }
+
+    fn density_rows(&self, frame: &Frame, form: Form, out: DensityRows) -> bool {
+        self.emissions.density_rows(frame, form, out)
     }
 
     fn relative_densities(

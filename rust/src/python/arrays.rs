@@ -9,6 +9,9 @@ use pyo3::types::PyTuple;
 use crate::data::Sink;
 use crate::memory;
 
+/// Zeroing up to so many numbers costs less than a call through Python for an empty array.
+const MOST_ZEROED: f64 = 2048.0;
+
 pub fn flat<T: Element + Copy>(array: &PyReadonlyArrayDyn<'_, T>) -> Vec<T> {
     let view = array.as_array();
     view.as_slice().map_or_else(|| view.iter().copied().collect(), <[T]>::to_vec)
@@ -21,6 +24,9 @@ impl<'py, T: Element + bytemuck::Pod> Output<'py, T> {
     pub fn new(py: Python<'py>, shape: &[usize]) -> PyResult<Self> {
         static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let len: f64 = shape.iter().map(|&size| size as f64).product();
+        if len <= MOST_ZEROED && len > 0.0 {
+            return Ok(Self(Some(PyArrayDyn::zeros(py, shape, false).readwrite())));
+        }
         memory::require(len * size_of::<T>() as f64, "the result")?;
         let array = EMPTY
             .import(py, "numpy", "empty")?

@@ -12,6 +12,7 @@ use table::{Table, positions};
 use super::{Conjugate, Density, Emissions, Estimation, Kind, Prediction};
 use crate::data::{Design, Frame, Inputs, OutputScales, Source, Support};
 use crate::error::Result;
+use crate::inference::{DensityRows, Form};
 use crate::parameters::Axis::{Class, Control, State};
 use crate::parameters::{Declaration, Definition, LEAST_PROBABILITY, Link, NO_WEIGHT};
 use crate::random::{Generator, pick};
@@ -109,6 +110,12 @@ impl Density for Categorical {
                 }
             });
         }
+    }
+
+    fn density_rows(&self, frame: &Frame, form: Form, out: DensityRows) -> bool {
+        let Some(table) = &self.table else { return false };
+        table.density_rows(self.symbols(frame, 0..frame.len), form, out);
+        true
     }
 
     fn relative_densities(

@@ -1,6 +1,6 @@
 //! The distribution of symbols that depend on the state alone: looked up by rows, and fitted by counting.
 
-use crate::inference::Form;
+use crate::inference::{DensityRows, Form};
 use crate::linalg::{add_to, log_sum_exp};
 use crate::regression::Coefficients;
 use crate::simd::*;
@@ -57,6 +57,31 @@ impl Table {
 
     pub fn relative_densities(&self, symbols: &[Lanes], out: &mut [Lanes], shifts: &mut [Lanes]) {
         self.look_up(&self.relative, symbols, out);
+        self.find_shifts(symbols, shifts);
+    }
+
+    /// The table's rows are those of the kernel with states in the lanes, so they are just copied.
+    pub fn density_rows(&self, symbols: &[Lanes], form: Form, out: DensityRows) {
+        let table = if form == Form::Scaled {
+            self.find_shifts(symbols, out.shifts);
+            &self.relative
+        } else {
+            out.shifts.fill(Lanes::ZERO);
+            &self.logs
+        };
+        let width = self.num_states.div_ceil(LANES);
+        let lanes = out.rows.chunks_exact_mut(symbols.len() * out.width).take(LANES);
+        vectorized!(|s| for (lane, rows) in lanes.enumerate() {
+            for (row, symbols) in rows.chunks_exact_mut(out.width).zip(symbols) {
+                let own = &table[symbols.0[lane] as usize * width..][..width];
+                for (part, cell) in row.iter_mut().enumerate() {
+                    cell.store(own.get(part).unwrap_or(&Lanes::ZERO).load(s));
+                }
+            }
+        });
+    }
+
+    fn find_shifts(&self, symbols: &[Lanes], shifts: &mut [Lanes]) {
         vectorized!(|s| {
             for (shift, symbols) in shifts.iter_mut().zip(symbols) {
                 let positions = positions(symbols.load(s), 1);

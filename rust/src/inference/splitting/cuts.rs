@@ -220,6 +220,7 @@ impl<'a> Cuts<'a> {
     /// Each round makes at least one more piece exact, so this is never much slower than no cuts.
     pub fn solve_in_rounds(&self, trellis: &mut Trellis, group: &[Segment]) -> Result<()> {
         trellis.load(self.chain, self.data, group)?;
+        trellis.densities.keep(trellis.num_states, trellis.frame.len);
         for _ in 0..=LANES {
             if !self.filter(trellis, group, self.recursion)? {
                 return Ok(());

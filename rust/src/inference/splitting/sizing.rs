@@ -31,6 +31,8 @@ const AMPLE_PIECE: usize = 256;
 const PROBE_SHARE: usize = 6;
 /// For 1, 2, 4, 8 and 16 groups: how many windows a piece must span to be worth its guesses.
 const WINDOWS_IN_A_PIECE: [usize; 5] = [0, 1, 6, 16, 24];
+/// Longer left-to-right sequences mostly need extended range, at twice the cost.
+const LONGEST_BOUNDED: usize = 1000;
 /// With more sequences than this, trying other lengths costs more than a spare group.
 const MOST_FITTED: usize = 1024;
 
@@ -76,8 +78,14 @@ pub fn sizes(
     budget: Option<usize>,
 ) -> Result<Option<Sizes>> {
     let (bytes, (_, longest)) = (Trellis::step_bytes(chain, data, recursion), data.longest());
+    // What such a chain leaves behind soon fails the underflow bound, even if it seems to forget.
+    let outruns_bound = budget.is_some()
+        && longest > LONGEST_BOUNDED
+        && chain.matrix().is_some_and(|matrix| !matrix.mixes() && matrix.is_left_to_right());
+    let planes = if outruns_bound && !recursion.is_viterbi() { 2 } else { 1 };
     // `step_cost` errs on the high side, which suits the sizing of tasks.
-    let step = |len: usize| step_cost(chain, recursion) * 3 / 5 + traffic_cost(bytes, len);
+    let step =
+        |len: usize| planes * (step_cost(chain, recursion) * 3 / 5 + traffic_cost(bytes, len));
     // Two threads are assumed, since a plan must not depend on their number.
     let even_share = data.num_rows().div_ceil(2 * LANES);
     let budget = budget.unwrap_or(usize::MAX);
@@ -87,8 +95,7 @@ pub fn sizes(
     }
     let most_probed = match chain.matrix() {
         Some(matrix) if matrix.mixes() => usize::MAX,
-        // Such a chain may seem to forget, but what it has left behind soon fails the bound.
-        Some(matrix) if budget < usize::MAX && matrix.is_left_to_right() => 0,
+        _ if outruns_bound => 0,
         _ => most_saved / PROBE_SHARE / step_cost(chain, Recursion::Likelihood),
     };
     let (max_len, cutting) = cutting(chain, data, recursion, tolerance, longest, most_probed)?;

@@ -74,33 +74,37 @@ impl Trellis {
     /// below this share of their highest so far.
     fn add_sparse_products(&self, share: f64, products: &mut [Lanes]) {
         const NUM_ROWS: usize = SPARSE_RUN * LANES;
+        // Spaced out, so that the origins' lists spread over the cache.
+        const ROOM: usize = NUM_ROWS + size_of::<Lanes>() / size_of::<Term>();
         let (size, width) = (self.num_states, products.len() / self.num_states);
-        let (mut terms, mut ends) = (scratch::<Term>(size * NUM_ROWS), scratch::<usize>(size));
+        let (mut terms, mut lens) = (scratch::<[Term; ROOM]>(size), scratch::<usize>(size));
         let mut rows = scratch::<[Lanes; SPARSE_BLOCK]>(NUM_ROWS);
-        let mut highest = zeroed::<f64>(size);
-        let (terms, ends, rows) = (&mut *terms, &mut *ends, &mut *rows);
+        let mut highest = zeroed::<Lanes>(size);
+        let (terms, lens, rows) = (&mut *terms, &mut *lens, &mut *rows);
         vectorized!(|s| for steps in chunks(self.frame.len, SPARSE_RUN) {
-            let mut len = 0;
-            for (origin, (end, highest)) in ends.iter_mut().zip(&mut *highest).enumerate() {
-                let (mut visits, mut top) = ([splat(s, 0.0); SPARSE_RUN], splat(s, *highest));
-                for (visit, t) in visits.iter_mut().zip(steps.clone()).filter(|(_, t)| *t > 0) {
-                    let smoothed = self.posterior[(t - 1) * size + origin].load(s);
-                    *visit = only(mask(s, self.frame.live[t]), smoothed);
-                    top = top.max(*visit);
-                }
-                *highest = top.reduce_max();
-                for (i, t) in steps.clone().enumerate() {
-                    let weights = &self.filtered[t * size + origin];
-                    let lanes = match t {
-                        0 => weights.load(s).simd_gt(0.0).to_bitmask() as u8 & self.frame.live[0],
-                        _ => visits[i].simd_gt(*highest * share).to_bitmask() as u8,
-                    };
-                    for lane in lanes_of(lanes) {
-                        terms[len] = term(weights.0[lane], (i * LANES + lane) * SPARSE_BLOCK);
-                        len += 1;
+            lens.fill(0);
+            for (i, t) in steps.clone().enumerate() {
+                let (filtered, live) = (&self.filtered[t * size..][..size], self.frame.live[t]);
+                // The row before the frame has no smoothed probabilities, so all its weights count.
+                let smoothed =
+                    t.checked_sub(1).map(|before| &self.posterior[before * size..][..size]);
+                for (origin, (weights, highest)) in filtered.iter().zip(&mut *highest).enumerate() {
+                    prefetch_at(&self.gains[t * size + origin]);
+                    let mut counts = weights.load(s).simd_gt(0.0);
+                    if let Some(smoothed) = smoothed {
+                        let visits = only(mask(s, live), smoothed[origin].load(s));
+                        highest.store(highest.load(s).max(visits));
+                        counts &= visits.simd_gt(highest.load(s) * share);
+                    }
+                    for lane in lanes_of(counts.to_bitmask() as u8 & live) {
+                        let start = (i * LANES + lane) * SPARSE_BLOCK;
+                        terms[origin][lens[origin]] = term(weights.0[lane], start);
+                        lens[origin] += 1;
                     }
                 }
-                *end = len;
+            }
+            for highest in highest.iter_mut() {
+                highest.store(splat(s, highest.load(s).reduce_max()));
             }
             for block in (0..width).step_by(SPARSE_BLOCK) {
                 for (t, rows) in steps.clone().zip(rows.as_chunks_mut::<LANES>().0) {
@@ -112,11 +116,12 @@ impl Trellis {
                         }
                     }
                 }
-                let mut start = 0;
-                for (&end, out) in ends.iter().zip(products.chunks_mut(width)) {
-                    let (own, rows) = (&terms[start..end], rows.as_flattened());
-                    sum_rows::<_, Scaled<_>, SPARSE_BLOCK>(s, own, rows, &mut out[block..]);
-                    start = end;
+                for ((terms, &len), out) in terms.iter().zip(&*lens).zip(products.chunks_mut(width))
+                {
+                    if len > 0 {
+                        let (own, rows) = (&terms[..len], rows.as_flattened());
+                        sum_rows::<_, Scaled<_>, SPARSE_BLOCK>(s, own, rows, &mut out[block..]);
+                    }
                 }
             }
         });

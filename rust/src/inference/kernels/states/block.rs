@@ -7,11 +7,12 @@ use super::space::StateSpace;
 use super::sweep::{Smoothing, Sweep, WINDOW};
 use crate::data::{Data, Frame, Segment};
 use crate::error::Result;
-use crate::inference::Recursion;
 use crate::inference::matrix::Direction::{self, Backward, Forward};
-use crate::inference::relative::{relative_densities, steps_at_once};
+use crate::inference::relative::{is_complete, relative_densities, steps_at_once};
 use crate::inference::semiring::{Entry, Form};
 use crate::inference::splitting::{FLOOR, LEAST_OVERLAP, RAISED_FLOOR};
+use crate::inference::{DensityRows, Recursion};
+use crate::shortcuts::Shortcut;
 use crate::simd::*;
 
 pub struct Block<'a> {
@@ -78,6 +79,20 @@ impl<'a> Block<'a> {
         self.at_edge = [self.frame.starting != 0, steps.end == data.rows_of(sequence).len()];
         (self.len, self.num_observations) = (steps.len(), 0);
         self.smoothed_steps.take();
+
+        let (rows, shifts) = (&mut *self.densities, &mut *self.shifts);
+        if slots.is_plain
+            && is_complete(data, &self.frame, 0)
+            && chain.density_rows(
+                &self.frame,
+                layout.form,
+                DensityRows { rows, width: slots.len(), shifts },
+            )
+        {
+            Shortcut::RelativeDensities.note();
+            self.num_observations = steps.len();
+            return Ok(());
+        }
 
         let mut columns = scratch::<Lanes>((slots.num_emitting + 1) * STRIDE);
         let (emitting, spare) = columns.split_at_mut(slots.num_emitting * STRIDE);
