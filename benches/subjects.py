@@ -77,7 +77,9 @@ def whales():
     def measure():
         table = read("pilot_whales")
         published = json.loads((FOLDER / "published_extended.json").read_text())
-        guess = published_whales(published["whales_pooled"]["params"])
+        family = ["weibull", "gamma", "gamma", "beta", "von_mises", "poisson", *["bernoulli"] * 5]
+        model = {"family": family, "init": "stationary", "fixed": ["emissions.4.biases"]}
+        guess = fit(table, groups="ID", num_states=4, **model).model
         options = {"subjects": "ID", "varying": "trans", "shrinkage": 0}
         seconds, found = timed(partial(fit_subjects, table, guess=guess, **options))
         return {
@@ -87,23 +89,6 @@ def whales():
         }
 
     yield "from the pooled fit", measure
-
-
-def published_whales(params):
-    """The pooled model, from momentuHMM's parameters."""
-    *outputs, (logits,) = map(np.array, params.values())
-    (shapes, scales), depth, speed, (a, b), (_, concentrations), (sizes,), *flags = outputs
-    parts = [
-        rhmm.WeibullEmissions(np.log(scales), shapes),
-        *(rhmm.GammaEmissions(np.log(mean), (mean / sd) ** 2) for mean, sd in (depth, speed)),
-        rhmm.BetaEmissions(np.log(a / b), a + b),
-        rhmm.VonMisesEmissions(np.zeros(4), concentrations, fixed="biases"),
-        rhmm.PoissonEmissions.from_rates(sizes),
-        rhmm.BernoulliEmissions.from_probs(np.concatenate(flags).T),
-    ]
-    odds = np.ones((4, 4))
-    odds[~np.eye(4, dtype=bool)] = np.exp(logits)
-    return rhmm.HMM("stationary", odds / odds.sum(1)[:, None], rhmm.IndependentEmissions(parts))
 
 
 def iteration():

@@ -72,6 +72,8 @@ def test_pilot_whales(series, published):
     fit = rhmm.fit(table, groups="ID", num_states=4, **options)
     assert_allclose(rhmm.log_likelihood(model, table, groups="ID"), entry["loglik"], rtol=1e-9)
     assert fit.log_likelihood > entry["loglik"] - 0.02
+    each = rhmm.fit_subjects(table, subjects="ID", guess=fit.model, varying="trans", shrinkage=0)
+    assert each.log_likelihood > published["whales_per_animal"]["loglik"] - 0.01
 
 
 def hamilton(own, trans=None):

@@ -154,3 +154,33 @@ def test_bad_arguments_are_named(options, error, message):
     defaults = {"subjects": LABELS, "guess": zoo.levels([-2, 2])}
     with pytest.raises(error, match=message):
         rhmm.fit_subjects(panel(4, 20, 0)[1], **defaults | options)
+
+
+def test_auto_does_not_take_sessions_for_subjects():
+    """Empirical Bayes alone finds a deviation of 0.4 here."""
+    obs = (0.8 * zoo.noise(120, 1, seed=1) + zoo.noise(120, 50))[..., None]
+    guess = rhmm.HMM([1.0], [[1.0]], rhmm.GaussianEmissions([0.0], [1.0], fixed="covariances"))
+    fit = rhmm.fit_subjects(obs, subjects=np.repeat(range(30), 4), guess=guess)
+    assert fit.shrinkage["emissions.biases"] ** -0.5 < 0.1
+
+
+def test_shrunk_mice_predict_later_sessions_best(data_folder):
+    table = pd.read_csv(data_folder / "ibl_choices.csv.gz").query("session < 25")
+
+    def data(rows):
+        obs, controls = (
+            rows[["choice", "mouse", "session"]],
+            rows[["contrast", "prev_choice", "wsls"]],
+        )
+        return {"obs": obs, "controls": controls, "groups": ["mouse", "session"]}
+
+    early, late = table.query("session < 4"), table.query("session >= 4")
+    pooled = rhmm.fit(**data(early), num_states=3, family="bernoulli", restarts=3).model
+    shrunk = rhmm.fit_subjects(**data(early), subjects="mouse", guess=pooled)
+
+    totals = np.zeros(3)
+    for (mouse, rows), (_, own) in zip(late.groupby("mouse"), early.groupby("mouse"), strict=True):
+        separate = rhmm.baum_welch(pooled, **data(own), max_iterations=20).model
+        models = shrunk.models[mouse], pooled, separate
+        totals += [rhmm.log_likelihood(model, **data(rows)) for model in models]
+    assert totals[0] > totals[1:].max()

@@ -235,6 +235,7 @@ class Population:
 class SubjectsFit:
     population: Final[Population]
     population_model: Final[Model]
+    free_to_vary: Final[list[int]]
     models: Final[list[Model]]
     num_iterations: Final[int]
     converged: Final[bool]

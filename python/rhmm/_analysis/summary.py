@@ -141,11 +141,12 @@ def _sections(listed: list[Estimate], num_states: int) -> list[Section]:
         blocks.setdefault(_title(own, num_states), []).append(own)
     sections = []
     for title, block in blocks.items():
-        header, rows = HEADER, [_row(own, write) for own in block]
+        header = HEADER if any(own.is_coefficient for own in block) else HEADER[:3]
+        rows = [_row(own, write)[: len(header)] for own in block]
         if _is_chain_probability(block[0]):
             origins = ("" if own.state is None else f"state {own.state} to " for own in block)
             names = (f"{a}state {b.output}" for a, b in zip(origins, block, strict=True))
-            header, rows = HEADER[:3], [[a, *b[1:3]] for a, b in zip(names, rows, strict=True)]
+            rows = [[a, *b[1:]] for a, b in zip(names, rows, strict=True)]
         references = ", ".join(dict.fromkeys(own.reference for own in block if own.reference))
         sections.append(
             Section(title + f" (reference: {references})" * bool(references), header, rows)

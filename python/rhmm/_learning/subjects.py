@@ -236,7 +236,7 @@ def fit_subjects(
     """Give each subject its own model, under a normal prior around the population's.
 
     It runs EM from `guess` on all the data pooled, and lets the subjects part from there. It does
-    not search, so the best guess is the model that `fit` finds.
+    not search for the states, so the best guess is the model that `fit` finds.
 
     Args:
         subjects: A label for each sequence, or for each row; or the name of a column or an index
@@ -297,12 +297,12 @@ def fit_subjects(
     _warn_unless_converged(fit)
 
     found = [_describe(a, b.data, b.sequences) for a, b in zip(fit.models, own, strict=True)]
-    precisions = zip(paths, fit.population.precisions, flags, strict=True)
+    precisions = fit.population.precisions
     return SubjectsResult(
         pooled._absorb(fit.population_model),
         dict(zip(labels, map(pooled._absorb, fit.models), strict=True)),
         sum(each.log_likelihood for each in found),
-        {path: precision for path, precision, varies in precisions if varies},
+        {paths[at]: precisions[at] for at in fit.free_to_vary},
         fit.converged,
         fit.num_iterations,
         pooled,

@@ -180,6 +180,12 @@ impl Coordinates {
         &self.origin
     }
 
+    /// The chosen parameters that have any coordinate.
+    pub fn chosen_parameters(&self) -> Vec<usize> {
+        let runs = self.each[..self.num_chosen].chunk_by(|a, b| a.parameter == b.parameter);
+        runs.map(|run| run[0].parameter).collect()
+    }
+
     /// An offset for each entry of each parameter.
     fn by_entry(&self, offsets: &[f64]) -> Vec<Vec<f64>> {
         let mut by_entry: Vec<Vec<f64>> =

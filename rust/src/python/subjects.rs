@@ -50,6 +50,7 @@ impl Population {
 pub struct SubjectsFit {
     population: Py<Population>,
     population_model: Py<Model>,
+    free_to_vary: Vec<usize>,
     models: Vec<Py<Model>>,
     num_iterations: usize,
     converged: bool,
@@ -61,6 +62,7 @@ impl SubjectsFit {
         Ok(Self {
             population: Py::new(py, Population(fit.population))?,
             population_model: Py::new(py, Model(fit.population_model))?,
+            free_to_vary: fit.free_to_vary,
             models: models.collect::<PyResult<_>>()?,
             num_iterations: fit.num_iterations,
             converged: fit.converged,

@@ -1,12 +1,13 @@
 //! A model for each subject, shrunk towards that of the population.
 
 mod ascent;
+mod climb;
 mod objective;
 mod spread;
 mod validation;
 mod whitening;
 
-use ascent::{Ascent, MEMORY};
+use climb::{Top, climb, highest_of_restarts};
 use objective::Objective;
 use serde::{Deserialize, Serialize};
 use whitening::{Root, regressor_root, whitenings};
@@ -14,22 +15,15 @@ use whitening::{Root, regressor_root, whitenings};
 use super::search::least_probability;
 use crate::data::{Data, OutputScales, scales};
 use crate::error::{Error, Result};
-use crate::memory;
 use crate::model::Model;
 use crate::parameters::{Coordinates, Definition, Domain, Link};
 
 /// An estimated precision starts here: subjects differ by about 0.3 units.
 const FIRST_PRECISION: f64 = 10.0;
-const MOST_ESTIMATES: usize = 12;
-/// Precisions have settled once `spread::estimate` reports less change than this.
-const SETTLED: f64 = 0.05;
-/// While they have not, a gain below this ends a round.
-const ROUGH_GAIN: f64 = 1e-2;
-/// The curvatures are measured again after this many steps.
-const ROUND_STEPS: usize = 50;
-/// One small gain may be a poor step, and so many in a row are a maximum.
-const SMALL_GAINS: usize = 3;
+/// Under a weaker prior than this, the subjects' freedom makes for several maxima.
+const WEAK_PRECISION: f64 = 1.0;
 
+#[derive(Clone, Copy)]
 pub struct Request<'a> {
     /// The precision of the prior between subjects, or None to estimate one for each parameter.
     pub shrinkage: Option<f64>,
@@ -57,53 +51,11 @@ pub struct Population {
 pub struct SubjectsFit {
     pub population: Population,
     pub population_model: Model,
+    /// The parameters in which the subjects have anything free to differ.
+    pub free_to_vary: Vec<usize>,
     pub models: Vec<Model>,
     pub num_iterations: usize,
     pub converged: bool,
-}
-
-/// Rounds of steps, each under fresh curvatures and, until those settle, fresh precisions.
-/// Returns the point, the number of steps, and whether it is a maximum.
-fn climb(
-    objective: &mut Objective,
-    start: Vec<f64>,
-    request: &Request,
-    is_estimated: bool,
-) -> Result<(Vec<f64>, usize, bool)> {
-    memory::require(8.0 * (2 * MEMORY + 12) as f64 * start.len() as f64, "the subjects' fit")?;
-    let mut ascent = Ascent::new(objective.visit(start)?.ok_or_else(Error::overflow)?);
-    let mut estimates_left = if is_estimated { MOST_ESTIMATES } else { 0 };
-    let mut num_steps = 0;
-    while num_steps < request.max_iterations {
-        ascent.curvatures = objective.curvatures(&ascent.at)?;
-        if estimates_left > 0 && num_steps > 0 {
-            let (precisions, change) = spread::estimate(objective, &ascent.at, &ascent.curvatures);
-            objective.precisions = precisions;
-            estimates_left = if change < SETTLED { 0 } else { estimates_left - 1 };
-            ascent.forget();
-        }
-        let is_last_objective = estimates_left == 0;
-        let tolerance = if is_last_objective { request.tolerance } else { ROUGH_GAIN };
-        let (mut small_gains, mut total_gain) = (0, 0.0);
-        let round_end = request.max_iterations.min(num_steps + ROUND_STEPS);
-        while small_gains < SMALL_GAINS && num_steps < round_end {
-            let gain = ascent.step(objective)?;
-            small_gains = match gain {
-                0.0 => SMALL_GAINS,
-                _ if gain < tolerance => small_gains + 1,
-                _ => 0,
-            };
-            total_gain += gain;
-            num_steps += 1;
-            (request.report)(num_steps, objective.penalized(&ascent.at).0)?;
-        }
-        // Stale curvatures can stall a round, so only one that gains next to nothing is the last.
-        let has_stopped = small_gains == SMALL_GAINS && total_gain < ROUND_STEPS as f64 * tolerance;
-        if is_last_objective && has_stopped {
-            return Ok((ascent.at.point, num_steps, true));
-        }
-    }
-    Ok((ascent.at.point, num_steps, false))
 }
 
 /// For each of a part's parameters, whether the population's is the subjects' mean.
@@ -187,14 +139,25 @@ impl Population {
             objective.precisions = precisions;
             top = climb(&mut objective, start, request, false)?;
         }
-        let (point, num_iterations, converged) = top;
+        if request.shrinkage.is_some_and(|precision| precision < WEAK_PRECISION) {
+            top = highest_of_restarts(&mut objective, top, request)?;
+        }
+        let Top { point, num_iterations, converged, .. } = top;
 
         let of_subject = |at| model_at(pooled, &coordinates, objective.of_subject(&point, at));
         let models = (0..subjects.len()).map(of_subject).collect::<Result<_>>()?;
         population.centre = objective.of_population(&point);
         population.precisions = objective.precisions;
         let population_model = model_at(pooled, &coordinates, population.centre.clone())?;
-        Ok(SubjectsFit { population, population_model, models, num_iterations, converged })
+        let free_to_vary = coordinates.chosen_parameters();
+        Ok(SubjectsFit {
+            population,
+            population_model,
+            free_to_vary,
+            models,
+            num_iterations,
+            converged,
+        })
     }
 
     /// The model of one more subject. The population and its precisions stay as they are.
@@ -210,10 +173,17 @@ impl Population {
         let subjects = std::slice::from_ref(data);
         let mut objective = self.objective(pooled, &coordinates, subjects);
         objective.anchor = Some(&self.centre);
-        let (point, num_iterations, converged) =
+        let Top { point, num_iterations, converged, .. } =
             climb(&mut objective, self.centre.clone(), request, false)?;
         let models = vec![model_at(pooled, &coordinates, point)?];
-        let population = self.clone();
-        Ok(SubjectsFit { population, population_model, models, num_iterations, converged })
+        let (population, free_to_vary) = (self.clone(), coordinates.chosen_parameters());
+        Ok(SubjectsFit {
+            population,
+            population_model,
+            free_to_vary,
+            models,
+            num_iterations,
+            converged,
+        })
     }
 }

@@ -145,15 +145,13 @@ pub fn better_precisions<'a>(
     let (best, mut precisions) = best_precisions(&mut folds, objective.precisions.len())?;
     let to_beat = score(&mut folds, &objective.precisions, 0)?.total();
     // Each precision was tuned on the held-out data, and pays for that as in Akaike's criterion.
-    let varying = &objective.coordinates.each[..objective.num_varying()];
-    let num_tuned = varying.chunk_by(|a, b| a.parameter == b.parameter).count();
-    if best.total() <= to_beat + num_tuned as f64 {
+    let tuned = objective.coordinates.chosen_parameters();
+    if best.total() <= to_beat + tuned.len() as f64 {
         return Ok(None);
     }
     // Later data is less like either half than they are like each other, so the weakest priors
     // are doubled for as long as that does no clear harm.
-    let of_varying = varying.iter().map(|own| precisions[own.parameter]);
-    let mut least = of_varying.fold(f64::INFINITY, f64::min);
+    let mut least = tuned.iter().map(|&at| precisions[at]).fold(f64::INFINITY, f64::min);
     while least < SAFE_PRECISION {
         least = SAFE_PRECISION.min(2.0 * least);
         let raised: Vec<f64> = precisions.iter().map(|own| own.max(least)).collect();
