@@ -11,8 +11,15 @@ from scipy import special, stats
 import oracle
 import rhmm
 import zoo
-from checks import assert_close, assert_inference_is_exact, converge, iterate
+from checks import (
+    assert_close,
+    assert_inference_is_exact,
+    assert_same_parameters,
+    converge,
+    iterate,
+)
 from rhmm.sklearn import HMMEstimator
+from routes import shortcuts_of, using
 
 FAMILIES = {
     "poisson": rhmm.PoissonDurations([1.5, 4.0, 9.0]),
@@ -93,6 +100,7 @@ def test_a_visit_far_longer_than_expected_is_not_cut(family, init):
     obs = 60.0 * (path - 1) + zoo.noise(len(path))
     expected, online = by_visits(model, obs), rhmm.OnlineFilter(model)
     assert_close(rhmm.log_likelihood(model, obs), expected)
+    assert_close(rhmm.expected_statistics(model, obs).log_likelihood, expected)
     assert_close(rhmm.one_step_ahead(model, obs).log_densities.sum(), expected)
     assert_close(np.ravel(rhmm.viterbi(model, obs).log_probabilities)[0], expected)
     for row in obs:
@@ -121,6 +129,42 @@ def test_the_gradient_is_exact_for_short_and_long_sequences(init):
             sum(by_visits(build(h * direction), y) for y in obs) for h in (1e-5, -1e-5)
         )
         assert_allclose(np.sum(slopes * direction), (ahead - behind) / 2e-5, rtol=1e-5)
+
+
+@STARTS
+@pytest.mark.parametrize("gap", [0.5, 60.0])
+@pytest.mark.parametrize(
+    "durations",
+    [
+        rhmm.PoissonDurations([12.0, 30.0, 5.0]),
+        rhmm.NegativeBinomialDurations([9.0, 2.0, 20.0], [0.3, 2.0, 0.05]),
+        rhmm.TabulatedDurations(oracle.normalized(np.maximum(zoo.noise(3, 41) + 1, 0))),
+    ],
+    ids=FAMILIES,
+)
+def test_the_sum_over_visits_equals_the_chain_of_ages(durations, gap, init):
+    model = three_states(durations, init, gap)
+    drawn = [model.sample(length, seed=length) for length in (700, 1, 9, 40)]
+    obs, known = (
+        [own.obs for own in drawn],
+        [np.where(zoo.noise(len(own.obs)) > 2, own.states, -1) for own in drawn],
+    )
+    obs[0][5::61] = np.nan
+    assert not shortcuts_of(rhmm.gradient, model, obs) & {
+        "UnderflowBound",
+        "StatesInLanes",
+        "ExtendedRange",
+    }
+    quick, slopes = iterate(model, obs, times=2, known_states=known), rhmm.gradient(model, obs)
+    with using("segments"):
+        assert_same_parameters(
+            quick.model, iterate(model, obs, times=2, known_states=known).model, 1e-8
+        )
+        for path, expected in rhmm.gradient(model, obs).items():
+            assert_close(slopes[path], expected, 1e-7)
+    assert_close(
+        rhmm.expected_statistics(model, obs).log_likelihood, rhmm.log_likelihood(model, obs), 1e-12
+    )
 
 
 def test_a_dispersion_of_one_is_a_markov_chain():

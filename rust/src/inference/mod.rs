@@ -25,6 +25,7 @@ pub use matrix::{Matrix, Pattern};
 pub use pass::{for_each_frame, run, sum_over_frames};
 pub use posterior::Posterior;
 pub use recursion::{FilterSinks, Paths, Recursion};
+pub use relative::relative_densities;
 pub use semiring::Form;
 pub use state_map::StateMap;
 use trellis::Trellis;

@@ -43,12 +43,12 @@ impl Totals {
             .map_or(Ok(self), |(sequence, step)| Err(Error::Impossible { sequence, step }))
     }
 
-    pub(super) fn of_frame(frame: &Frame, num_observations: usize) -> Self {
+    pub fn of_frame(frame: &Frame, num_observations: usize) -> Self {
         let has_gaps = [Source::Obs, Source::Controls].iter().any(|&s| frame.has_gaps[s as usize]);
         Self { num_observations, has_gaps, ..Self::default() }
     }
 
-    pub(super) fn merge(&mut self, other: Self) {
+    pub fn merge(&mut self, other: Self) {
         self.log_likelihood += other.log_likelihood;
         self.num_observations += other.num_observations;
         self.impossible = self.impossible.into_iter().chain(other.impossible).min();

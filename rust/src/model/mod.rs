@@ -20,6 +20,7 @@ mod smooth;
 mod statistics;
 mod step;
 mod surprise;
+mod visits;
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -134,7 +134,10 @@ impl Model {
     }
 
     pub fn expect(&self, data: &Data) -> Result<Statistics> {
-        self.smooth(data, Collect::Everything, SmoothOutputs::default())
+        match self.expect_by_visits(data)? {
+            Some(statistics) => Ok(statistics),
+            None => self.smooth(data, Collect::Everything, SmoothOutputs::default()),
+        }
     }
 
     fn collect_emissions(&self, frame: &Frame, posterior: Rows, statistics: &mut Statistics) {

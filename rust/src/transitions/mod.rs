@@ -21,7 +21,7 @@ pub use chain::MarkovChain;
 pub use given::GIVEN;
 pub use interface::{Initial, Pairs, Probabilities, Transitions, Varying};
 pub use runs::Runs;
-pub use semi_markov::{DURATION_KINDS, Horizon};
+pub use semi_markov::{Ages, DURATION_KINDS, Horizon};
 pub use stationary::{require_size, stationary_distribution};
 pub use sums::ChainSums;
 

@@ -8,6 +8,7 @@
 
 use std::ops::Range;
 
+use super::visits::{Lengths, Visits};
 use super::{SemiMarkov, jumps_from};
 use crate::error::{Error, Result};
 use crate::inference::{Matrix, StateMap};
@@ -70,12 +71,12 @@ pub(super) fn too_long(state: usize) -> Error {
 }
 
 /// The probabilities of staying and of leaving, each with its own digits.
-fn chances(odds: f64) -> [f64; 2] {
+pub(super) fn chances(odds: f64) -> [f64; 2] {
     [(1.0 + odds.recip()).recip(), (1.0 + odds).recip()]
 }
 
 /// For each age, the share of visits that reach it.
-fn survival(odds: &[f64]) -> impl Iterator<Item = f64> {
+pub(super) fn survival(odds: &[f64]) -> impl Iterator<Item = f64> {
     odds.iter().scan(1.0, |share, &odds| Some(std::mem::replace(share, *share * chances(odds)[0])))
 }
 
@@ -170,6 +171,25 @@ impl Ages {
             ladders.push(Ladder { state, rungs, exit, odds });
         }
         Ok(Self { ladders, is_stationary, ample })
+    }
+
+    /// The usual ages, with no visit that begins before the first row.
+    pub fn by_visit(part: &SemiMarkov, is_stationary: bool) -> Result<Self> {
+        Self::new(part, is_stationary, Horizon { has_unique_paths: true, ..Horizon::USUAL })
+    }
+
+    /// The tables of ages that were made `by_visit`.
+    pub fn visits(&self, part: &SemiMarkov) -> Visits {
+        let size = part.jumps.row_len();
+        let tables = |ladders: &[Ladder]| {
+            ladders.iter().map(|own| Lengths::new(own.rungs.clone(), &own.odds)).collect()
+        };
+        let from = |state| jumps_from(&part.jumps, state).map(move |(to, jump)| (state, to, jump));
+        Visits {
+            first: tables(&self.ladders[self.ladders.len() - size..]),
+            later: tables(&self.ladders[..size]),
+            jumps: (0..size).flat_map(from).collect(),
+        }
     }
 
     /// Whether these usual ladders are also those for a horizon.
@@ -269,7 +289,23 @@ impl Ages {
         sums: &mut Sums,
     ) -> bool {
         let [ended, censored, lingering] = self.tally(part.jumps.row_len(), matrix, counts);
-        let (size, mut are_ample) = (part.jumps.row_len(), true);
+        let at_top = self.complete(part, [&ended, &censored], sums);
+        let is_ample = |(own, at_top): (&Ladder, f64)| {
+            let beyond = at_top + lingering[own.rungs.clone()].iter().sum::<f64>();
+            own.rungs.len() >= self.ample || beyond <= HARMLESS_VISITS
+        };
+        part.durations.is_bounded() || self.ladders.iter().zip(at_top).all(is_ample)
+    }
+
+    /// Adds the visits that ended or were cut short at each rung to the durations' sums. Returns
+    /// how many of each state's reach the top.
+    pub fn complete(
+        &self,
+        part: &SemiMarkov,
+        [ended, censored]: [&[f64]; 2],
+        sums: &mut Sums,
+    ) -> Vec<f64> {
+        let (size, mut at_top) = (part.jumps.row_len(), Vec::new());
         for own in &self.ladders[..size] {
             let mut reached = censored[own.rungs.clone()].to_vec();
             // A first visit that lasts d rows is one that had reached the age of d.
@@ -281,13 +317,9 @@ impl Ages {
             }
             let visits = own.completed(&ended[own.rungs.clone()], &reached);
             part.durations.collect(own.state, &visits, sums);
-            let beyond = lingering[own.rungs.clone()]
-                .iter()
-                .chain(&visits[own.rungs.len() - 1..])
-                .sum::<f64>();
-            are_ample &= own.rungs.len() >= self.ample || beyond <= HARMLESS_VISITS;
+            at_top.push(visits[own.rungs.len() - 1..].iter().sum());
         }
-        are_ample || part.durations.is_bounded()
+        at_top
     }
 
     /// Log probabilities on these ladders, from those on ones that were stretched less.

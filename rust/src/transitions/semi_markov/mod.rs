@@ -3,6 +3,7 @@
 mod ages;
 mod counts;
 mod tabulated;
+mod visits;
 
 pub use ages::{Ages, Horizon};
 
