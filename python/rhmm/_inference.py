@@ -145,7 +145,7 @@ def forward(
 
 
 def _forward_backward(
-    model: AbstractHMM, sequences: Sequences, transitions: str | None
+    model: AbstractHMM, sequences: Sequences, transitions: str | None = None
 ) -> Posterior:
     compiled, layout = model._compile(sequences), sequences.layout
     core, collect = compiled.core, "counts" if transitions else "starts"
@@ -178,9 +178,10 @@ def forward_backward(
     Args:
         transitions: `"counts"` adds `transition_counts`; `"pairwise"` adds `pairwise_probs` too.
     """
+    smooth: Any = _forward_backward
     if transitions is not None:
         _checks.one_of(transitions, "transitions", [None, "counts", "pairwise"])
-    smooth = partial(_forward_backward, transitions=transitions)
+        smooth = partial(_forward_backward, transitions=transitions)
     result: Posterior = _run(smooth, model, known_states, obs, controls, seq_ends, groups, history)
     return result
 

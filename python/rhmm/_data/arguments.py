@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -121,6 +122,13 @@ def _has_index(table: Table | None) -> bool:
     return any(index_of(frame) is not None for frame in (table and table.frames) or ())
 
 
+@lru_cache(256)
+def _lone_end(length: int) -> Array:
+    ends = np.array([length], np.int64)
+    ends.flags.writeable = False
+    return ends
+
+
 def prepare(
     reader: Reader,
     obs: Any,
@@ -139,7 +147,7 @@ def prepare(
         if is_plain_sequence(controls, schema.controls) and len(controls) == len(obs):
             inputs = Table("controls", [controls])
         if inputs or controls is None:
-            layout = Layout("single", np.array([len(obs)], np.int64), schema)
+            layout = Layout("single", _lone_end(len(obs)), schema)
             return Sequences(layout, Table("obs", [obs]), inputs, None)
     if groups is not None:
         obs, controls, groups = split_off_groups(obs, controls, groups)
