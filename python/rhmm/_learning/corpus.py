@@ -13,6 +13,7 @@ from .._data.sequences import Sequences, concatenate
 from .._data.tables import Table
 from .._models.abstract import AbstractHMM
 from .._parts.precomputed import PrecomputedEmissions
+from .completion import completed, num_completions
 from .hooked import HookedProblem
 
 # Of a Python model's outputs, this many or fewer are taken to correlate.
@@ -122,12 +123,17 @@ class Corpus:
         self.num_columns = num_terms + num_outputs
         self.num_joint = num_terms + (num_outputs if self._is_coupled else 1)
         self.known = _known(source)
+        self.num_completions, self._has_sampled = num_completions(template, source), False
 
-    def sample(self, bounds: list[list[int]] | None, widen: bool) -> _core.Sample:
-        """All the rows, or some stretches."""
+    def sample(self, bounds: list[list[int]] | None, widen: bool, best: Any, seed: int) -> _core.Sample:
+        """All the rows, or some stretches. Draws from the `best` model so far may fill gaps."""
         template, rows = self._template, self._source
         if bounds is not None or isinstance(rows, Cluster):
             rows = stretches(rows, bounds or [[0, self.num_rows]], widen, template.num_lags)
+        if self.num_completions:
+            # Before the first sample it can only be a guess, which may be far off.
+            model = template._absorb(best) if best is not None and self._has_sampled else None
+            rows, self._has_sampled = completed(template, rows, model, seed), True
         features, is_discrete = self._features(rows)
         variances = [family._family.shared for family in self._families]
         return _core.Sample(

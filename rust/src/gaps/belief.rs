@@ -1,6 +1,9 @@
 //! One part's Gaussians over its missing cells, one for each state: the interacting multiple model
 //! filter. Each row mixes them by the transitions, and then updates each under its own state.
 
+use std::f64::consts::LN_2;
+
+use super::ahead::Ahead;
 use super::diffuse::Diffuse;
 use super::quadratic::*;
 use super::states::{States, UNREACHABLE};
@@ -9,8 +12,6 @@ use crate::data::Data;
 use crate::emissions::Dynamics;
 use crate::simd::*;
 
-/// So many entries are mixed at once, which hides the latency of each sum.
-const MIX_TILE: usize = 4;
 /// An explosive state's moments stop growing here, so that a long gap cannot overflow them.
 const LARGEST: f64 = 1e140;
 
@@ -30,6 +31,7 @@ pub struct Belief<'a> {
     /// How many of the row's outputs are scored.
     pub num_scored: usize,
     pub log_densities: Vec<Lanes>,
+    pub ahead: Ahead,
     room: Vec<Lanes>,
 }
 
@@ -44,6 +46,7 @@ impl<'a> Belief<'a> {
             is_diffuse: false,
             num_scored: 0,
             log_densities: vec![Lanes::ZERO; dynamics.num_blocks],
+            ahead: Ahead::default(),
             room: vec![Lanes::ZERO; 4 * (dynamics.num_cells + 1)],
         }
     }
@@ -51,6 +54,7 @@ impl<'a> Belief<'a> {
     /// Begins at a step whose missing lags, if it has any, are diffuse.
     pub fn open(&mut self, data: &Data, sequence: usize, step: usize) {
         self.window.open(data, sequence, step);
+        self.ahead.clear();
         let (dynamics, size) = (self.window.dynamics, self.window.num_lagged);
         self.prior.resize(dynamics.num_blocks, size);
         (0..dynamics.num_blocks).for_each(|block| self.prior.block_mut(block).fill(Lanes::ZERO));
@@ -69,7 +73,8 @@ impl<'a> Belief<'a> {
         }
         // Raw moments, times the origin's probability. The references keep the means small.
         let (len, weighted) = (triangle(size), &mut self.posterior);
-        weighted.resize(num_blocks + MIX_TILE, size);
+        // A spare block lets the last tile of entries run over.
+        weighted.resize(num_blocks + 1, size);
         for block in 0..num_blocks {
             let (own, out) = (self.prior.block(block), weighted.block_mut(block));
             let (means, probability) = (&own[packed(size, 0)..], states.filtered[block].load(s));
@@ -88,21 +93,24 @@ impl<'a> Belief<'a> {
             let predicted = states.predicted[block].load(s);
             let (is_reachable, scale) = (predicted.simd_gt(UNREACHABLE), splat(s, 1.0) / predicted);
             let out = self.prior.block_mut(block);
-            for entries in chunks(len - 1, MIX_TILE) {
-                let mut sums = [splat(s, 0.0); MIX_TILE];
-                for origins in chunks(states.size, LANES) {
-                    let tile = &weighted[origins.start / LANES * len + entries.start..][..MIX_TILE];
-                    for origin in origins {
-                        let weights = states.transitions[origin * num_blocks + block].load(s);
-                        for i in 0..MIX_TILE {
-                            sums[i] = weights.mul_add(tile[i].0[origin % LANES], sums[i]);
+            sized!(len - 1, [2, 5], 9, |TILE| for entries in chunks(len - 1, TILE) {
+                let mut sums = [splat(s, 0.0); TILE];
+                let mut rows = states.transitions[block..].iter().step_by(num_blocks);
+                for origins in 0..num_blocks {
+                    let tile = &weighted[origins * len + entries.start..][..TILE];
+                    for (lane, weights) in (0..LANES).zip(&mut rows) {
+                        for i in 0..TILE {
+                            sums[i] = weights.load(s).mul_add(tile[i].0[lane], sums[i]);
                         }
                     }
                 }
-                for (out, sum) in out[entries].iter_mut().zip(sums) {
-                    out.store_where(is_reachable, sum * scale);
+                let out = &mut out[entries];
+                for i in 0..TILE {
+                    if let Some(out) = out.get_mut(i) {
+                        out.store_where(is_reachable, sums[i] * scale);
+                    }
                 }
-            }
+            });
             let (matrix, means) = out.split_at_mut(packed(size, 0));
             for i in 0..size {
                 let row = &mut matrix[packed(i, 0)..][..=i];
@@ -132,17 +140,21 @@ impl<'a> Belief<'a> {
             }
         }
         self.num_scored = self.window.num_observed();
+        let needs_square = wanted || dynamics.dofs.is_some();
         self.information.resize(dynamics.num_blocks, size);
         let (of_prior, room) = self.room.split_at_mut(2 * (dynamics.num_cells + 1));
         for block in 0..dynamics.num_blocks {
             let (information, posterior) =
                 (self.information.block_mut(block), self.posterior.block_mut(block));
-            let residuals = (wanted || dynamics.dofs.is_some()).then_some(&mut *room);
-            self.window.write_quadratic(s, block, residuals, information);
+            let residuals = &mut room[..dynamics.num_outputs];
+            if needs_square && !self.ahead.write_residuals(s, &self.window, block, residuals) {
+                self.window.write_residuals(s, block, residuals);
+            }
+            self.window.write_quadratic(s, block, needs_square.then_some(&*residuals), information);
             if num_lagged > 0 {
                 let (prior, first) = (self.prior.block_mut(block), packed(num_lagged, 0));
                 prior[first + num_lagged] = Lanes::ZERO;
-                invert(s, prior, num_lagged, of_prior);
+                invert(prior, num_lagged, of_prior);
                 add_scaled(&mut information[..first], splat(s, 1.0), prior);
                 let vector = &mut information[packed(size, 0)..];
                 add_scaled(&mut vector[..num_lagged], splat(s, 1.0), &prior[first..]);
@@ -151,17 +163,21 @@ impl<'a> Belief<'a> {
             for (out, entry) in posterior.iter_mut().zip(&*information) {
                 *out = *entry;
             }
-            invert(s, posterior, size, room);
+            invert(posterior, size, room);
             if !wanted || self.num_scored == 0 {
                 self.log_densities[block] = Lanes::ZERO;
                 continue;
             }
-            let mut log_det = splat(s, 0.0);
+            // The product of the pivots, as a mantissa and an exponent, needs one logarithm.
+            let (mut product, mut exponent) = (splat(s, 1.0), splat(s, 0.0));
             for i in 0..size {
                 // A lag's two pivots have opposite units, so their product is in range.
                 let scale = if i < num_lagged { of_prior[i].load(s) } else { splat(s, 1.0) };
-                log_det += math::ln(room[i].load(s) * scale);
+                let (mantissa, power) = math::split(product * room[i].load(s) * scale);
+                (product, exponent) = (mantissa, exponent + power);
             }
+            let log_det =
+                if size > 0 { exponent.mul_add(LN_2, math::ln(product)) } else { exponent };
             let half_log_det = log_det.mul_add(0.5, dynamics.half_log_dets[block].load(s));
             let negated = posterior[packed(size, size)].load(s);
             let log =
@@ -214,6 +230,7 @@ impl<'a> Belief<'a> {
             self.diffuse.drop_cells(first);
         }
         self.window.shift();
+        self.ahead.shift();
     }
 }
 

@@ -114,6 +114,12 @@ impl<'a> Filter<'a> {
             self.is_scored = others.read(self.gaps, self.sequence, [self.row, end], out)?;
         }
         let is_early = self.gaps.is_early(self.sequence, self.row);
+        let (data, has_others) = (self.gaps.data, self.others.is_some());
+        for Belief { ahead, window, .. } in &mut self.beliefs {
+            if !(has_others && window.cells.is_empty()) {
+                ahead.prepare(window, data, self.row..data.ends[self.sequence]);
+            }
+        }
         self.update(!is_early);
         Ok(())
     }

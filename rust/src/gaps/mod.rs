@@ -4,6 +4,7 @@
 //! rows near a gap, which the usual recursions then read. Given their smoothed probabilities, a
 //! backward message turns the filter's Gaussians into posteriors, for statistics and imputation.
 
+mod ahead;
 mod backward;
 mod belief;
 mod diffuse;
@@ -108,6 +109,11 @@ impl<'a> Gaps<'a> {
         let parts =
             parts.into_iter().map(|own| Ok((own, own.dynamics()?))).collect::<Result<_>>()?;
         Ok(Some(Self { model, data, parts, patches, before: Vec::new(), edges: Vec::new() }))
+    }
+
+    /// The number of rows that lack a lag or an output which would be integrated out.
+    pub fn count_rows(model: Switching<'a>, data: &'a Data<'a>) -> Result<usize> {
+        Ok(Self::find(model, data, Scope::Lagged)?.map_or(0, |own| own.num_rows()))
     }
 
     /// The data as the recursions should see it.

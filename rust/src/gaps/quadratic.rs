@@ -28,15 +28,56 @@ pub fn symmetric(i: usize, j: usize) -> usize {
 /// into its Gaussian, with minus its least value in the corner.
 ///
 /// `room` needs two vectors for each row. It gets the pivots, whose product is the determinant.
-#[inline(always)]
-pub fn invert<S: Simd>(s: S, matrix: &mut [Lanes], size: usize, room: &mut [Lanes]) {
-    let (pivots, column) = room.split_at_mut(size);
-    for (i, least) in pivots.iter_mut().enumerate() {
-        least.store((matrix[packed(i, i)].load(s) * ROUNDING).max(TINY));
+pub fn invert(matrix: &mut [Lanes], size: usize, room: &mut [Lanes]) {
+    vectorized!(|s| sized!(size + 1, [1, 2, 3, 4, 5, 6, 7, 8, 9, 10], 0, |ROWS| {
+        let size = if ROWS > 0 { ROWS - 1 } else { size };
+        let (matrix, (pivots, column)) = (&mut matrix[..triangle(size)], room.split_at_mut(size));
+        for (i, least) in pivots.iter_mut().enumerate() {
+            least.store((matrix[packed(i, i)].load(s) * ROUNDING).max(TINY));
+        }
+        if ROWS > 0 {
+            sweep_small::<_, ROWS>(s, matrix, pivots);
+        } else {
+            sweep(s, matrix, pivots, &mut column[..=size]);
+        }
+        for entry in matrix {
+            entry.store(-entry.load(s));
+        }
+    }))
+}
+
+/// The row and the column of each entry of a triangle of up to 10 rows.
+const PLACES: [[usize; 2]; 55] = {
+    let (mut places, mut entry) = ([[0; 2]; 55], 1);
+    while entry < places.len() {
+        let [i, j] = places[entry - 1];
+        places[entry] = if j == i { [i + 1, 0] } else { [i, j + 1] };
+        entry += 1;
     }
-    sweep(s, matrix, pivots, &mut column[..=size]);
-    for entry in matrix {
-        entry.store(-entry.load(s));
+    places
+};
+
+/// `sweep` with each pivot's work unrolled. Its loops over short rows would cost more than their sums.
+#[inline(always)]
+fn sweep_small<S: Simd, const ROWS: usize>(s: S, matrix: &mut [Lanes], pivots: &mut [Lanes]) {
+    let matrix = &mut matrix[..packed(ROWS, 0)];
+    for (p, least) in pivots.iter_mut().enumerate() {
+        let pivot = matrix[packed(p, p)].load(s).max(least.load(s));
+        let inverse = splat(s, 1.0) / pivot;
+        least.store(pivot);
+        let (mut column, mut scaled) = ([pivot; ROWS], [pivot; ROWS]);
+        for i in 0..ROWS {
+            column[i] = matrix[symmetric(i, p)].load(s);
+            scaled[i] = column[i] * inverse;
+        }
+        for entry in 0..packed(ROWS, 0) {
+            let [i, j] = PLACES[entry];
+            matrix[entry].store((-scaled[i]).mul_add(column[j], matrix[entry].load(s)));
+        }
+        for i in 0..ROWS {
+            matrix[symmetric(i, p)].store(scaled[i]);
+        }
+        matrix[packed(p, p)].store(-inverse);
     }
 }
 

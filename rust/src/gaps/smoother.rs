@@ -59,7 +59,7 @@ impl Smoother<'_> {
                 let out = self.posterior.block_mut(block);
                 out.copy_from_slice(belief.information.block(block));
                 add_message(s, &self.message, first, size, out);
-                invert(s, out, size, room);
+                invert(out, size, room);
             }
         });
     }

@@ -52,6 +52,7 @@ impl<'a> Collector<'a> {
         let (s, size, posterior) = (dof.simd, row.posterior.size, row.posterior.block(block));
         let room = sized_to(&mut self.room, triangle(size) + self.dynamics.num_outputs);
         let (quadratic, residuals) = room.split_at_mut(triangle(size));
+        row.belief.window.write_residuals(s, block, residuals);
         row.belief.window.write_quadratic(s, block, Some(residuals), quadratic);
         let (mut square, mut used) = (quadratic[packed(size, size)].load(s), splat(s, 0.0));
         for i in 0..size {

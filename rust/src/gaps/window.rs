@@ -143,14 +143,23 @@ impl<'a> Window<'a> {
         sums.iter().sum()
     }
 
+    /// Writes each output's whitened residual, with the missing cells at their references.
+    #[inline(always)]
+    pub fn write_residuals<S: Simd>(&self, s: S, block: usize, out: &mut [Lanes]) {
+        let (whitened, len) = (self.dynamics.whitened(block), self.dynamics.num_terms);
+        for (output, out) in out.iter_mut().enumerate() {
+            out.store(weigh(s, &whitened[output * len..][..len], &self.terms));
+        }
+    }
+
     /// Writes the row's squared distance as a quadratic in the missing cells. Its constant costs
-    /// most, and is 0 unless there is room for the `residuals`, a vector for each output.
+    /// most, and is 0 unless it is given the `residuals`.
     #[inline(always)]
     pub fn write_quadratic<S: Simd>(
         &self,
         s: S,
         block: usize,
-        residuals: Option<&mut [Lanes]>,
+        residuals: Option<&[Lanes]>,
         out: &mut [Lanes],
     ) {
         let (dynamics, size) = (self.dynamics, self.cells.len());
@@ -168,11 +177,9 @@ impl<'a> Window<'a> {
             return vector[size] = Lanes::ZERO;
         };
         let (whitened, len) = (dynamics.whitened(block), dynamics.num_terms);
-        let (residuals, mut square) = (&mut residuals[..dynamics.num_outputs], splat(s, 0.0));
-        for (output, out) in residuals.iter_mut().enumerate() {
-            let residual = weigh(s, &whitened[output * len..][..len], &self.terms);
-            square = residual.mul_add(residual, square);
-            out.store(residual);
+        let mut square = splat(s, 0.0);
+        for residual in residuals {
+            square = residual.load(s).mul_add(residual.load(s), square);
         }
         for (entry, &cell) in vector.iter_mut().zip(&self.cells) {
             let mut sum = splat(s, 0.0);

@@ -26,6 +26,11 @@ impl Model {
         Gaps::integrate(self.switching(), data, Scope::Lagged, keeps_edges)
     }
 
+    /// The number of rows that lack a lag or an output which is integrated out.
+    pub fn num_near_gaps(&self, data: &Data) -> Result<usize> {
+        Gaps::count_rows(self.switching(), data)
+    }
+
     /// Runs a pass over all the data, and writes each sequence's score to `scores`.
     pub fn run<P: Pass>(
         &self,

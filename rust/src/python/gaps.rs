@@ -59,3 +59,25 @@ pub fn impute(model: &Model, data: &Bound<'_, Data>) -> PyResult<Imputed> {
     let [means, deviations] = arrays.map(Output::finish);
     Ok(Imputed { means, deviations, has_gaps })
 }
+
+#[pyfunction]
+pub fn num_near_gaps(model: &Model, data: &Bound<'_, Data>) -> PyResult<usize> {
+    model.run(data, Reads::Rows, |model, data| model.num_near_gaps(data))
+}
+
+/// `obs`, with the missing cells of Gaussian and Student's t parts drawn along a posterior path.
+#[pyfunction]
+pub fn draw_missing(
+    model: &Model,
+    data: &Bound<'_, Data>,
+    seed: u64,
+) -> PyResult<Option<Py<PyAny>>> {
+    let mut obs = Output::<f64>::new(data.py(), &[data.get().num_rows(), model.0.num_outputs()])?;
+    let out = obs.values();
+    model.run(data, Reads::Everything, |model, data| {
+        let mut states = vec![0; data.num_rows()];
+        model.paths(data, Some(seed), &mut states, None)?;
+        model.draw_missing(data, &states, !seed, out)
+    })?;
+    Ok(obs.finish())
+}

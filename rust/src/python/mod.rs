@@ -27,7 +27,7 @@ mod _core {
     #[pymodule_export]
     use super::data::Data;
     #[pymodule_export]
-    use super::gaps::{Edge, Imputed, impute};
+    use super::gaps::{Edge, Imputed, draw_missing, impute, num_near_gaps};
     #[pymodule_export]
     use super::gibbs::{Chains, gibbs};
     #[pymodule_export]

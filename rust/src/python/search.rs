@@ -99,6 +99,7 @@ impl Sampled for HookedProblem {
 pub struct Search {
     corpus: Py<PyAny>,
     extent: Extent,
+    num_completions: usize,
     known: Py<PyArray1<i64>>,
     num_states: usize,
     allowed: Option<Array2<bool>>,
@@ -127,11 +128,13 @@ impl Search {
             num_columns: size("num_columns")?,
             num_joint: size("num_joint")?,
         };
+        let num_completions = size("num_completions")?;
         let known = corpus.getattr("known")?.extract()?;
         let (corpus, allowed) = (corpus.unbind(), allowed.map(|mask| mask.to_owned_array()));
         Ok(Self {
             corpus,
             extent,
+            num_completions,
             known,
             num_states,
             allowed,
@@ -175,6 +178,10 @@ impl<P: Sampled> Corpus<P::Model> for (&Search, &P) {
         self.0.extent
     }
 
+    fn num_completions(&self) -> usize {
+        self.0.num_completions
+    }
+
     fn with_known<T>(&self, read: impl FnOnce(&[i64]) -> T) -> Result<T> {
         Ok(Python::attach(|py| -> PyResult<T> {
             Ok(read(self.0.known.bind(py).readonly().as_slice()?))
@@ -191,12 +198,15 @@ impl<P: Sampled> Corpus<P::Model> for (&Search, &P) {
         let bounds = |stretches: Vec<Range<usize>>| {
             Some(stretches.into_iter().map(|rows| [rows.start, rows.end]).collect::<Vec<_>>())
         };
-        let arguments = match rows {
+        let (bounds, widen) = match rows {
             Rows::All => (None, true),
             Rows::Stretches(stretches) => (bounds(stretches), false),
             Rows::Sequences(stretches) => (bounds(stretches), true),
         };
         let sample: Py<Sample> = Python::attach(|py| -> PyResult<_> {
+            let drawer = incumbent.filter(|_| self.0.num_completions > 0);
+            let arguments =
+                (bounds, widen, drawer.map(|own| self.1.model(py, own)).transpose()?, seed);
             Ok(self.0.corpus.bind(py).call_method1("sample", arguments)?.extract()?)
         })?;
         self.1.search(sample.get(), request, incumbent, seed)

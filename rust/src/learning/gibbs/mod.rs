@@ -12,9 +12,9 @@ use crate::data::{Block, Data, Source, Table, scales};
 use crate::emissions::Conjugate;
 use crate::error::Result;
 use crate::model::Model;
-use crate::parallel;
 use crate::random::{self, Generator};
 use crate::regression::Sums;
+use crate::{memory, parallel};
 use chain::ChainSampler;
 
 /// What all chains have in common.
@@ -37,6 +37,8 @@ pub struct Walk<'a> {
     /// A draw given `model`.
     pub states: Vec<i64>,
     pub log_likelihood: f64,
+    /// `obs` with a draw in each gap of a Gaussian output. Empty if it has none.
+    completed: Vec<f64>,
 }
 
 impl<'a> Sampler<'a> {
@@ -57,9 +59,28 @@ impl<'a> Sampler<'a> {
             model: self.guess.clone(),
             states: vec![0; self.data.num_rows()],
             log_likelihood: f64::NAN,
+            completed: Vec::new(),
         };
         walk.draw_path()?;
+        let obs = self.data.table(Source::Obs);
+        if !self.guess.emissions.autoregressions().is_empty() && !obs.incomplete_rows()?.is_empty()
+        {
+            memory::require(
+                8.0 * self.data.num_rows() as f64 * obs.width() as f64,
+                "the drawn gaps",
+            )?;
+            walk.completed.resize(self.data.num_rows() * obs.width(), 0.0);
+            walk.draw_missing()?;
+        }
         Ok(walk)
+    }
+}
+
+/// The data with these outputs, unless there are none.
+fn with_obs<'a>(data: &Data<'a>, obs: &'a [f64]) -> Data<'a> {
+    match ArrayView2::from_shape((data.num_rows(), data.table(Source::Obs).width()), obs) {
+        Ok(rows) if !obs.is_empty() => data.clone().with(Source::Obs, rows.into()),
+        _ => data.clone(),
     }
 }
 
@@ -75,20 +96,37 @@ impl Walk<'_> {
     fn sweep(&mut self) -> Result<()> {
         parallel::checkpoint()?;
         self.draw_parameters()?;
-        self.draw_path()
+        self.draw_path()?;
+        self.draw_missing()
+    }
+
+    fn draw_missing(&mut self) -> Result<()> {
+        if self.completed.is_empty() {
+            return Ok(());
+        }
+        let seed = self.generator.random();
+        self.model.draw_missing(self.sampler.data, &self.states, seed, &mut self.completed)
     }
 
     fn draw_path(&mut self) -> Result<()> {
         let seed = Some(self.generator.random());
-        let totals = self.model.paths(self.sampler.data, seed, &mut self.states, None)?;
-        self.log_likelihood = totals.log_likelihood;
+        let totals = self.model.paths(
+            &with_obs(self.sampler.data, &self.completed),
+            seed,
+            &mut self.states,
+            None,
+        )?;
+        self.log_likelihood = match self.completed.is_empty() {
+            true => totals.log_likelihood,
+            false => self.model.log_likelihood(self.sampler.data, None)?.log_likelihood,
+        };
         Ok(())
     }
 
     fn path_sums(&self) -> Result<Sums> {
         let path = ArrayView2::from_shape((self.states.len(), 1), &self.states).expect("a column");
-        let data =
-            self.sampler.data.clone().with(Source::Known, Table::new([Block::I64(path.into())]));
+        let data = with_obs(self.sampler.data, &self.completed)
+            .with(Source::Known, Table::new([Block::I64(path.into())]));
         Ok(self.model.expect_given_path(&data)?.emissions)
     }
 

@@ -93,6 +93,10 @@ pub enum Rows {
 /// All the data, wherever it lives.
 pub trait Corpus<M> {
     fn extent(&self) -> Extent;
+    /// If `search` fills gaps in lags by draws, how often that is worth doing on all the rows.
+    fn num_completions(&self) -> usize {
+        0
+    }
     /// Shows `read` a state or -1 for each row, or nothing.
     fn with_known<T>(&self, read: impl FnOnce(&[i64]) -> T) -> Result<T>;
     /// `Sample::search` on a copy of these rows.
@@ -127,6 +131,7 @@ pub fn search<P: Problem>(
 ) -> Result<Vec<Optimum<P::Model>>> {
     let extent = corpus.extent();
     let mut optima = match extent.sample_size(request.num_states) {
+        None if corpus.num_completions() > 0 => search_completions(problem, corpus, request)?,
         None => corpus.search(Rows::All, request, None, request.seed)?,
         Some(size) => search_samples(problem, corpus, request, size)?,
     };
@@ -139,6 +144,28 @@ pub fn search<P: Problem>(
                 0,
                 Optimum { model: guess.clone(), objective, flaws: Flaws::default(), count: 1 },
             );
+        }
+    }
+    Ok(optima)
+}
+
+/// Searches all the rows with draws in their gaps, and judges the maxima on the rows as they are.
+/// Later draws come from the best model so far.
+fn search_completions<P: Problem>(
+    problem: &P,
+    corpus: &impl Corpus<P::Model>,
+    request: &Request<P::Model>,
+) -> Result<Vec<Optimum<P::Model>>> {
+    let tolerance = effort::tolerance(corpus.extent().num_rows);
+    let mut optima: Vec<Optimum<P::Model>> = Vec::new();
+    for turn in 0..corpus.num_completions() {
+        let (incumbent, seed) =
+            (optima.first().map(|best| &best.model), request.seed ^ turn as u64);
+        for finalist in
+            corpus.search(Rows::All, request, incumbent, seed)?.into_iter().take(FINALISTS)
+        {
+            let judged = judge(problem, request, finalist, tolerance, &mut optima);
+            if optima.is_empty() { judged? } else { _ = unless_diverged(judged)? }
         }
     }
     Ok(optima)
