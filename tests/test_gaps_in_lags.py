@@ -2,6 +2,7 @@
 
 import pickle
 
+import dask.bag
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -13,7 +14,7 @@ import oracle
 import oracle_gaps
 import rhmm
 import zoo
-from checks import assert_close, assert_inference_is_exact, assert_never_falls, converge
+from checks import assert_close, assert_inference_is_exact, assert_never_falls, converge, iterate
 from zoo import COVARIANCES, MEANS, TWO_LAGS, noise
 
 
@@ -295,3 +296,29 @@ def test_threads_change_no_bit():
         with threadpool_limits(count, "rhmm"):
             results.append(rhmm.gradient(model, obs, controls)["emissions.lag_weights"])
     assert_array_equal(*results)
+
+
+def test_gibbs_draws_the_gaps():
+    truth, obs, controls = gappy("lags_and_controls", 1500, 0.3)
+    draws = rhmm.gibbs(truth, obs, controls, num_samples=100, burn_in=20).draws
+    for field in ("lag_weights", "covariances"):
+        own = draws[f"emissions.{field}"][0]
+        assert (np.abs(own.mean(0) - getattr(truth.emissions, field)) < 4.5 * own.std(0)).all()
+
+
+def test_hamilton_s_form_is_selected_on_the_rows_that_it_can_score():
+    obs = hide(zoo.blocks(), 0.02)
+    choice = rhmm.select(obs, num_states=[2], num_lags=[0, 1], lag_form="mean", restarts=1)
+    assert len({row["num_observations"] for row in choice}) == 1
+
+
+def test_memory_maps_and_bags_give_the_same_fit(tmp_path):
+    model, obs, _ = gappy("gaussian_arhmm", 400)
+    np.save(tmp_path / "obs.npy", obs)
+    mapped = np.load(tmp_path / "obs.npy", mmap_mode="r")
+    pieces = [mapped[:150], mapped[150:]]
+    with dask.config.set(scheduler="synchronous"):
+        bag = dask.bag.from_sequence(pieces, npartitions=2)
+        remote, imputed = iterate(model, bag), rhmm.impute(model, bag).compute()
+    assert_close(remote.evolution, iterate(model, obs, seq_ends=[150, 400]).evolution)
+    assert_close(imputed[1].mean, rhmm.impute(model, pieces).mean[1])

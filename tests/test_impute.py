@@ -78,3 +78,11 @@ def test_a_cell_that_nothing_determines_is_nan():
 def test_what_has_no_moments_is_refused(name, cause):
     with pytest.raises(TypeError, match=cause):
         rhmm.impute(*zoo.one(name, gaps=True))
+
+
+def test_a_mixture_reads_its_component_from_the_rest_of_the_row():
+    near, far = (rhmm.GaussianEmissions([[level, level]], [[1.0, 4.0]]) for level in (0.0, 20.0))
+    model = rhmm.HMM([1], [[1]], rhmm.MixtureEmissions([near, far], [[0.5, 0.5]]))
+    imputed = rhmm.impute(model, [[19.0, np.nan], [10.0, np.nan], [1.0, 2.0]])
+    assert_close(imputed.mean, [[19, 20], [10, 10], [1, 2]])
+    assert_close(imputed.std, [[0, 2], [0, np.sqrt(104)], [0, 0]])

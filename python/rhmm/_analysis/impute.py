@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from .. import _core
+from .._checks import Array
 from .._data.arguments import prepare
 from .._data.cluster import is_bag, map_bag
 from .._data.sequences import Sequences
 from .._inference import require_model
 from .._models.abstract import AbstractHMM
+from .._parts.mixture import MixtureEmissions
 from .symbols import numeric_symbols
 
 
@@ -28,6 +30,32 @@ class Imputed:
 
     mean: Any
     std: Any
+
+
+def _of_mixture(mixture: MixtureEmissions, sequences: Sequences, probs: Array) -> list[Array]:
+    """Means and deviations, given that a row's other cells speak of its component too."""
+    compiled = [own._alone.compile(sequences) for own in mixture.components]
+    with np.errstate(divide="ignore"):
+        logs = np.stack([own.core.log_densities(own.data) for own in compiled], 2)
+        logs += np.log(mixture.weights)
+    with np.errstate(invalid="ignore"):
+        shares = np.exp(logs - np.logaddexp.reduce(logs, axis=2, keepdims=True))
+    weights = probs[..., None] * np.nan_to_num(shares)
+    mean, squares, total = np.zeros((3, sequences.num_rows, mixture.num_outputs))
+    for state, component in np.ndindex(weights.shape[1:]):
+        core, data, _, _ = compiled[component]
+        # Rows that this state and component cannot have are left unlabelled.
+        rows = weights[:, state, component] > 0
+        if rows.any():
+            found = _core.impute(
+                core, data.with_table("known_states", [np.where(rows, state, -1)[:, None]])
+            )
+            weight, gap = weights[rows, state, component, None], found.means[rows] - mean[rows]
+            total[rows] += weight
+            share = weight / total[rows]
+            mean[rows] += share * gap
+            squares[rows] += weight * (found.deviations[rows] ** 2 + (1 - share) * gap**2)
+    return [mean, np.where(np.isnan(mean), np.inf, np.sqrt(squares / total))]
 
 
 def _impute(model: AbstractHMM, sequences: Sequences) -> Imputed:
@@ -48,6 +76,20 @@ def _impute(model: AbstractHMM, sequences: Sequences) -> Imputed:
     compiled.warn_of_gaps(found.has_gaps)
     mean, std, outputs = found.means, found.deviations, sequences.schema.obs
     assert sequences.obs is not None
+    parts = [(range(mean.shape[1]), emissions)]
+    for columns, part in (
+        parts if isinstance(emissions, MixtureEmissions) else emissions._by_columns()
+    ):
+        own = slice(columns.start, columns.stop)
+        if isinstance(part, MixtureEmissions) and len(columns) > 1 and part._link != "angle":
+            probs, is_missing = (
+                compiled.core.smooth(compiled.data, "starts").smoothed,
+                std[:, own] != 0,
+            )
+            for out, values in zip(
+                (mean, std), _of_mixture(part, sequences.of_outputs(own), probs), strict=True
+            ):
+                np.copyto(out[:, own], values, where=is_missing)
     for column in symbolic:
         codes = np.concatenate(
             [block[:, column] for block in sequences.obs.for_core()], dtype=float

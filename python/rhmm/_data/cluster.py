@@ -117,9 +117,12 @@ class Cluster:
         tasks = [self._dask.delayed(function)(partition, *shared) for partition in self._partitions]
         return list(self._dask.compute(*tasks))
 
-    def require_lags(self, num_lags: int) -> None:
+    def require_lags(self, num_lags: int, skips_gaps: bool) -> None:
         self._partitions = self._dask.persist(
-            *(self._dask.delayed(Sequences.require_lags)(p, num_lags) for p in self._partitions)
+            *(
+                self._dask.delayed(Sequences.require_lags)(p, num_lags, skips_gaps)
+                for p in self._partitions
+            )
         )
 
 

@@ -32,6 +32,8 @@ class Sequences:
     known: Array | None = None
     # Rows that lack this many lags are not scored, even if the model reads fewer.
     required_lags = 0
+    # Whether that holds after a gap too, even for a model that could integrate the lags out.
+    skips_gaps = False
     # For each sequence, the controls of the rows before it, end to end from the latest back.
     past_controls: Array | None = None
     # For a lone sequence, what is known of the cells that its history lacks.
@@ -78,6 +80,7 @@ class Sequences:
         )
         if self.past_controls is not None:
             data = data.with_past_controls(self.past_controls)
+        data = data.skipping_gaps() if self.skips_gaps else data
         data = data if self.edge is None else data.with_edge(self.edge)
         return (
             data if self.known is None else data.with_table("known_states", [self.known[:, None]])
@@ -87,8 +90,8 @@ class Sequences:
         """The result for each partition of the data. In memory there is one."""
         return [function(self, *arguments)]
 
-    def require_lags(self, num_lags: int) -> Sequences:
-        self.required_lags = num_lags
+    def require_lags(self, num_lags: int, skips_gaps: bool) -> Sequences:
+        self.required_lags, self.skips_gaps = num_lags, skips_gaps
         return self
 
     def rows_of(self, value: Any, argument: str) -> Array:
@@ -155,7 +158,7 @@ class Sequences:
         num_lags = max(num_lags, self.required_lags)
         new = Sequences(layout, obs, controls, self.lags(num_lags, starts) if num_lags else None)
         new.known = None if self.known is None else self.known[rows]
-        new.required_lags = self.required_lags
+        new.require_lags(self.required_lags, self.skips_gaps)
         return new
 
 
@@ -190,7 +193,7 @@ def concatenate(parts: list[Sequences]) -> Sequences:
             ]
         )
     new = Sequences(layout, obs, controls, history)
-    new.required_lags = first.required_lags
+    new.require_lags(first.required_lags, first.skips_gaps)
     return new
 
 

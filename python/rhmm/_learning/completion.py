@@ -23,7 +23,9 @@ from .em import iterate, read_settings
 # Starts are made from whole rows, so the search needs this share of them.
 LEAST_WHOLE = 0.5
 # Above this share of whole rows, or below so many products in a pass, the gaps cost little.
-NEARLY_WHOLE, SMALL_WORK = 0.95, 1e6
+NEARLY_WHOLE, SMALL_WORK = 0.95, 3e5
+# What the filter spends on any row, in products.
+ROW_WORK = 200
 PILOT_ITERATIONS = 6
 
 
@@ -38,7 +40,7 @@ def num_completions(template: Any, source: Sequences | Cluster) -> int:
         return 0
     whole = 1 - sum(source.map(_num_near_gaps, template)) / source.num_rows
     width = source.shape.num_outputs or 1
-    work = source.num_rows * template.num_states * width**2 * (template.num_lags + 1)
+    work = source.num_rows * (ROW_WORK + template.num_states * width**2 * (template.num_lags + 1))
     if whole >= (NEARLY_WHOLE if work > SMALL_WORK else LEAST_WHOLE):
         return 0
     return 1 if whole >= LEAST_WHOLE else 2
@@ -64,7 +66,9 @@ def _interpolated(obs: Array) -> Array:
     return filled
 
 
-def _drawn_from_one_state(part: Any, rows: Sequences, obs: Array, columns: slice, seed: int) -> Array:
+def _drawn_from_one_state(
+    part: Any, rows: Sequences, obs: Array, columns: slice, seed: int
+) -> Array:
     """The part's own columns, under one autoregression that is fitted to them here."""
     read = list(part._control_positions(rows.shape)) if part._size("control") else []
     controls = None

@@ -125,7 +125,9 @@ class Corpus:
         self.known = _known(source)
         self.num_completions, self._has_sampled = num_completions(template, source), False
 
-    def sample(self, bounds: list[list[int]] | None, widen: bool, best: Any, seed: int) -> _core.Sample:
+    def sample(
+        self, bounds: list[list[int]] | None, widen: bool, best: Any, seed: int
+    ) -> _core.Sample:
         """All the rows, or some stretches. Draws from the `best` model so far may fill gaps."""
         template, rows = self._template, self._source
         if bounds is not None or isinstance(rows, Cluster):

@@ -116,7 +116,7 @@ def select(
 ) -> Selection:
     """Fit every pair of a number of states and a number of lags, and compare them.
 
-    All candidates are fitted and scored on the same rows: those that have the most lags asked for.
+    All candidates are fitted and scored on the same cells: those after the most lags asked for.
     The search for each grows its first start from the fit before it.
 
     Args:
@@ -137,7 +137,7 @@ def select(
         **{name: options.pop(name) for name in Description._fields if name in options},
     )
     source = read_fit_data(widest, obs, controls, seq_ends, groups, history)
-    source.require_lags(max(lags))
+    source.require_lags(max(lags), widest.lag_form == "mean")
     if known_states is not None:
         source = with_known_states(source, known_states, min(sizes))
     training = _training_rows(source, validation, max(lags)) if criterion == "heldout" else source
