@@ -30,6 +30,8 @@ pub const MIXTURE: Kind = Kind {
 /// A share below about 1e-130 is taken for zero, so that no product with a weight is subnormal.
 const LEAST_LOG_SHARE: f64 = -300.0;
 
+type VisitState<'a> = &'a mut dyn FnMut(usize, &[Lanes], &[Lanes], &[Lanes]);
+
 /// `Sums::counts` has the expected number of rows for each entry of the weights.
 struct Mixture {
     components: Vec<Arc<dyn Emissions>>,
@@ -75,13 +77,7 @@ impl Mixture {
 
     /// Shows `visit` a state, the highest log of a weight times a density at each step, each
     /// component's product over that highest, `STRIDE` apart, and the sum of those ratios.
-    fn for_each_state(
-        &self,
-        frame: &Frame,
-        steps: Range<usize>,
-        scored: &[u8],
-        visit: &mut dyn FnMut(usize, &[Lanes], &[Lanes], &[Lanes]),
-    ) {
+    fn for_each_state(&self, frame: &Frame, steps: Range<usize>, scored: &[u8], visit: VisitState) {
         let (table_len, len) =
             (self.num_states() * STRIDE, steps.len().next_multiple_of(STEP_TILE));
         let mut logs = scratch::<Lanes>(self.components.len() * table_len);
