@@ -50,7 +50,8 @@ def read_kind(kind: Kind) -> Kind:
 
 
 def _compile(model: AbstractHMM, *data: Any) -> CompiledModel:
-    return require_built_in(model)._compile(prepare(model, *data))
+    require_built_in(model)
+    return model._compile(prepare(model, *data))
 
 
 def _uncertainty(compiled: CompiledModel, kind: Kind) -> _core.Uncertainty:

@@ -11,7 +11,7 @@ import numpy as np
 from .. import _checks, _core
 from .._analysis.report import Report, Section, column
 from .._checks import Array
-from .._compiled.model import CompiledModel, ModelParts
+from .._compiled.model import ModelParts
 from .._data.arguments import prepare
 from .._data.boundaries import group_names, group_rows, split_off_groups
 from .._data.frames import as_frame
@@ -274,7 +274,7 @@ def fit_subjects(
     members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     stretches = [np.array([starts[at], ends[at]]) for at in members]
 
-    def compile_rows(bounds: Array) -> CompiledModel:
+    def compile_rows(bounds: Array) -> Any:
         return pooled._compile(whole.select(bounds[0], bounds[1], guess.num_lags))
 
     own, may_cut = list(map(compile_rows, stretches)), _starts_anywhere(pooled)

@@ -112,7 +112,7 @@ def draw_lines(
     """
     colors, legend = state_colors(len(lines)), list[tuple[str, Artist]]()
     for rank, own in enumerate(chosen):
-        style = {"color": colors[own], "linestyle": DASHES[rank % len(DASHES)], "linewidth": 1.5}
+        style: dict[str, Any] = {"color": colors[own], "linestyle": DASHES[rank % len(DASHES)]}
         legend.append((names[own], ax.plot(x, lines[own], marker="o" * (len(x) == 1), **style)[0]))
         if bands is not None:
             low, high = bands[0][own], bands[1][own]

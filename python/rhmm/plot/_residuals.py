@@ -38,8 +38,8 @@ def _read(source: Any) -> tuple[Rows, Ints]:
         rows = read_rows(source, "prediction")
         return rows, np.zeros(len(rows.x), np.intp)
     layout, values = source._layout, source._predictive.residuals
-    values, names = values.reshape(len(values), -1), source._outputs.names
-    names = [*map(str, names or (f"output {at}" for at in range(values.shape[1])))]
+    values, given = values.reshape(len(values), -1), source._outputs.names
+    names = [*map(str, given or (f"output {at}" for at in range(values.shape[1])))]
     times = None
     if len(layout.ends) == 1 and index_of(layout.own_frame(0)) is not None:
         present = np.flatnonzero(
