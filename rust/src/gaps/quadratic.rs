@@ -30,12 +30,12 @@ pub fn symmetric(i: usize, j: usize) -> usize {
 /// `room` needs two vectors for each row. It gets the pivots, whose product is the determinant.
 pub fn invert(matrix: &mut [Lanes], size: usize, room: &mut [Lanes]) {
     vectorized!(|s| sized!(size + 1, [1, 2, 3, 4, 5, 6, 7, 8, 9, 10], 0, |ROWS| {
-        let size = if ROWS > 0 { ROWS - 1 } else { size };
+        let size = ROWS.checked_sub(1).unwrap_or(size);
         let (matrix, (pivots, column)) = (&mut matrix[..triangle(size)], room.split_at_mut(size));
         for (i, least) in pivots.iter_mut().enumerate() {
             least.store((matrix[packed(i, i)].load(s) * ROUNDING).max(TINY));
         }
-        if ROWS > 0 {
+        if ROWS != 0 {
             sweep_small::<_, ROWS>(s, matrix, pivots);
         } else {
             sweep(s, matrix, pivots, &mut column[..=size]);
