@@ -51,6 +51,28 @@ def stock_returns(states, optimum=None):
     return Problem(returns, None, {"num_states": states}, optimum)
 
 
+def mouse_poses(states):
+    """Six tracked points, centred and turned to face one way, as six principal components."""
+    table = read("mouse_pose")
+    points = table.filter(regex="_x$").to_numpy() + 1j * table.filter(regex="_y$").to_numpy()
+    points -= points.mean(1, keepdims=True)
+    points *= np.exp(-1j * np.angle(points[:, :1] - points[:, -1:]))
+    poses = np.hstack([points.real, points.imag])
+    poses -= poses.mean(0)
+    components = poses @ np.linalg.svd(poses, full_matrices=False)[2][:6].T
+    keywords = {"num_states": states, "num_lags": 3, "groups": table["clip"].to_numpy()}
+    return Problem(components, None, keywords)
+
+
+def mouse_choices():
+    """The GLM-HMM of Ashwood et al. (2022), for all mice pooled."""
+    table = read("ibl_choices")
+    sessions = table.groupby(["mouse", "session"], sort=False).ngroup().to_numpy()
+    keywords = {"num_states": 3, "family": "bernoulli", "init": "free", "groups": sessions}
+    controls = table[["contrast", "prev_choice", "wsls"]].to_numpy(float)
+    return Problem(table["choice"].to_numpy(), controls, keywords, -75873.449)
+
+
 PROBLEMS = {
     "fedfunds-const": lambda: federal_funds(0, [], 0, -508.63592),
     "fedfunds-lag": lambda: federal_funds(1, [], 0, -264.71069),

@@ -1,6 +1,5 @@
 """How often `rhmm.fit` finds the best optimum, and what its search costs."""
 
-import time
 from functools import partial
 
 import numpy as np
@@ -8,9 +7,10 @@ from scipy.optimize import linear_sum_assignment
 
 import rhmm
 
-from .datasets import PROBLEMS, read
-from .harness import main, timed
-from .workloads import Workload, stable_lags, sticky_chain, time_iteration
+from . import simulated
+from .datasets import PROBLEMS, mouse_choices, mouse_poses, read
+from .harness import best_time, main, timed
+from .workloads import stable_lags, sticky_chain
 
 fit = partial(rhmm.fit, progress=False)
 
@@ -54,27 +54,58 @@ def recovery():
             yield f"{differing} K={states}", partial(measure, states, outputs, differing)
 
 
-def cost():
-    """A whole `fit` on a million rows, in seconds and in EM iterations over the full data.
-    The search is all that comes before the second iteration of the last run."""
+def scale():
+    """Default fits to simulated data. The shortfall is in nats a row below EM from the true
+    parameters, and the cost in calls of `log_likelihood` on the same data."""
 
-    def measure(workload):
-        iteration = time_iteration(workload.calls)
-        keywords = {"num_states": workload.states, "num_lags": workload.lags}
-        marks = [time.perf_counter()]
-        keywords["callback"] = lambda *_: marks.append(time.perf_counter())
-        seconds, found = timed(partial(fit, workload.obs, **keywords))
-        shortfall = rhmm.log_likelihood(workload.model, workload.obs) - found.log_likelihood
+    def measure(simulate, states, rows, seeds):
+        shortfalls, costs, seconds = [], [], []
+        for seed in seeds:
+            truth, obs, controls, keywords = simulate(states, rows, seed)
+            options = {"atol": 1e-6 * rows, "accelerate": True, "progress": False}
+            best = rhmm.baum_welch(truth, obs, controls, **options)
+            one_pass = best_time(partial(rhmm.log_likelihood, truth, obs, controls))
+            elapsed, found = timed(partial(fit, obs, controls, **keywords))
+            shortfalls.append((best.log_likelihood - found.log_likelihood) / rows)
+            costs.append(elapsed / one_pass)
+            seconds.append(elapsed)
         return {
-            "Seconds": seconds,
-            "Search, iterations": (marks[1] - marks[0]) / iteration,
-            "Whole fit, iterations": seconds / iteration,
-            "Below the truth": shortfall,
+            "Data sets": len(seeds),
+            "Worst shortfall": f"{max(0, *shortfalls):.4f}",
+            "Median cost": np.median(costs),
+            "Highest cost": max(costs),
+            "Median seconds": np.median(seconds),
         }
 
-    for states, outputs, sequences in ((3, 1, 1), (5, 2, 1), (20, 4, 100)):
-        workload = Workload(states, outputs, sequences, 1_000_000 // sequences, lags=1)
-        yield f"K={states} D={outputs}", partial(measure, workload)
+    for simulate, states, rows, count in (
+        (simulated.pose, 16, 33_000, 5),
+        (simulated.pose, 29, 43_000, 5),
+        (simulated.pose, 42, 210_000, 2),
+        (simulated.pose, 96, 480_000, 1),
+        (simulated.neurons, 20, 30_000, 3),
+        (simulated.channels, 7, 24_000, 5),
+        (simulated.choices, 8, 60_000, 5),
+    ):
+        name = f"{simulate.__name__} K={states}, {rows:,} rows"
+        yield name, partial(measure, simulate, states, rows, range(100, 100 + count))
+
+
+def mice():
+    """Real mouse poses under an AR(3), in nats a row, and the pooled choices of 37 mice."""
+
+    def measure(load, per_row, count=5):
+        problem = load()
+        seconds, fits = zip(*(timed(partial(problem.fit, 100 + k)) for k in range(count)), strict=True)
+        scores = [found.log_likelihood / (found.num_observations if per_row else 1) for found in fits]
+        return {
+            "Median log-likelihood": f"{np.median(scores):.3f}",
+            "Worst": f"{min(scores):.3f}",
+            "Median seconds": np.median(seconds),
+        }
+
+    for states in (8, 11, 15, 20):
+        yield f"poses K={states}", partial(measure, partial(mouse_poses, states), True)
+    yield "choices K=3", partial(measure, mouse_choices, False)
 
 
 def seeds():
@@ -115,4 +146,4 @@ def motion_capture():
 
 
 if __name__ == "__main__":
-    main(__doc__, recovery, cost, seeds, motion_capture)
+    main(__doc__, recovery, scale, mice, seeds, motion_capture)

@@ -5,6 +5,8 @@ pub mod gibbs;
 mod native;
 pub mod search;
 pub mod subjects;
+#[cfg(test)]
+mod tests;
 
 pub use em::{Run, Settings, Status};
 pub use native::{Engine, Native};

@@ -16,6 +16,8 @@ mod race;
 mod split;
 mod stand_in;
 mod stretches;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 
