@@ -50,10 +50,14 @@ def test_a_fit_to_large_data_does_not_end_below_its_guess():
     assert_allclose(np.exp(biases(fit)), [45, 15, 30], rtol=0.04)
 
 
-@pytest.mark.parametrize(("mean", "deviation"), [(12, 1), (1.5, 0.05)], ids=["burst", "lull"])
-def test_one_unusual_stretch_in_large_data_gets_a_state(mean, deviation):
+@pytest.mark.parametrize(
+    ("mean", "deviation", "length"),
+    [(12, 1, 500), (12, 0.3, 20), (5.5, 1, 300), (1.5, 0.05, 500)],
+    ids=["burst", "blip", "near", "lull"],
+)
+def test_one_unusual_stretch_in_large_data_gets_a_state(mean, deviation, length):
     obs = 3 * (np.arange(400_000) // 50 % 2) + noise(400_000)
-    obs[123_400:123_900] = mean + deviation * noise(500, seed=1)
+    obs[123_400 : 123_400 + length] = mean + deviation * noise(length, seed=1)
     assert_allclose(biases(rhmm.fit(obs, num_states=3)), sorted([0, 3, mean]), atol=0.15)
 
 

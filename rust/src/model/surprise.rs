@@ -2,6 +2,7 @@
 //!
 //! A low density alone marks only the noisiest state. So each row's predictive log density is set
 //! against the usual one of its state, and a stretch surprises by being far from it on either side.
+//! A visit to a rare state counts too: a sample would miss it, and that state may hide others.
 
 use std::ops::Range;
 
@@ -14,6 +15,8 @@ use crate::simd::*;
 
 /// Rows are judged in stretches of this many.
 const STRETCH: usize = 64;
+/// A state is rare if it has less than this share of the rows of an average one.
+const RARE: f64 = 0.1;
 
 #[derive(Clone, Debug)]
 pub struct Surprise {
@@ -23,6 +26,9 @@ pub struct Surprise {
 }
 
 impl Surprise {
+    /// Chance alone seldom gives a stretch this score, and a visit to a rare state gets at least it.
+    pub const NOTABLE: f64 = 5.0;
+
     /// Keeps the `count` greatest, greatest first.
     pub fn keep_greatest(surprises: &mut Vec<Self>, count: usize) {
         surprises.sort_by(|a, b| b.score.total_cmp(&a.score).then(a.rows.start.cmp(&b.rows.start)));
@@ -91,11 +97,18 @@ impl Pass for DensitySums<'_> {
     }
 }
 
+/// What to expect of a row in one state.
+struct Usual {
+    /// Of its log density.
+    mean: f64,
+    variance: f64,
+    is_rare: bool,
+}
+
 struct Surprises<'a> {
     model: &'a Model,
     data: &'a Data<'a>,
-    /// The mean and the variance of the log density in each state.
-    usual: Vec<[f64; 2]>,
+    usual: Vec<Usual>,
     count: usize,
 }
 
@@ -112,17 +125,21 @@ impl Pass for Surprises<'_> {
 
     fn visit(&self, posterior: &Posterior, found: &mut Self::Sum) -> Result<()> {
         for_each_stretch(self.model, self.data, posterior, |steps, filtered, densities| {
-            let (mut excess, mut variance) = (Lanes::ZERO, Lanes::ZERO);
+            let [mut excess, mut variance, mut rare_rows] = [Lanes::ZERO; 3];
             vectorized!(
                 |s| for (row, density) in filtered.chunks(self.usual.len()).zip(densities) {
-                    for (weight, &[mean, spread]) in row.iter().zip(&self.usual) {
-                        excess.add(weight.load(s) * (density.load(s) - mean));
-                        variance.add(weight.load(s) * spread);
+                    for (weight, usual) in row.iter().zip(&self.usual) {
+                        excess.add(weight.load(s) * (density.load(s) - usual.mean));
+                        variance.add(weight.load(s) * usual.variance);
+                        rare_rows.add(weight.load(s) * f64::from(usual.is_rare));
                     }
                 }
             );
             for (lane, segment) in posterior.frame().segments.iter().enumerate() {
-                let score = excess.0[lane].abs() / variance.0[lane].sqrt();
+                let mut score = excess.0[lane].abs() / variance.0[lane].sqrt();
+                if rare_rows.0[lane] > 1.0 {
+                    score = score.max(Surprise::NOTABLE + rare_rows.0[lane] / STRETCH as f64);
+                }
                 // Most stretches are ordinary, and sorting them would cost more than the pass.
                 if score > 2.0 {
                     let rows = segment.row + steps.start..segment.row + steps.end.min(segment.len);
@@ -150,12 +167,16 @@ impl Model {
 
     /// At most `count` stretches, given the `density_sums` of all the data.
     pub fn surprises(&self, data: &Data, sums: &[[f64; 3]], count: usize) -> Result<Vec<Surprise>> {
-        let moments = |&[weight, total, squares]: &[f64; 3]| {
-            let weight = weight.max(1e-300);
-            [total / weight, (squares / weight - (total / weight).powi(2)).max(1e-6)]
+        let average = sums.iter().map(|[weight, ..]| weight).sum::<f64>() / sums.len() as f64;
+        let usual = |&[weight, total, squares]: &[f64; 3]| {
+            let (mean, square) = (total / weight.max(1e-300), squares / weight.max(1e-300));
+            Usual {
+                mean,
+                variance: (square - mean * mean).max(1e-6),
+                is_rare: weight < RARE * average,
+            }
         };
-        let pass =
-            Surprises { model: self, data, usual: sums.iter().map(moments).collect(), count };
+        let pass = Surprises { model: self, data, usual: sums.iter().map(usual).collect(), count };
         let mut found = self.run(data, &pass, None)?.1;
         Surprise::keep_greatest(&mut found, count);
         Ok(found)

@@ -8,6 +8,7 @@ mod conjugate;
 mod effort;
 mod features;
 mod grow;
+mod halves;
 mod kmeans;
 mod merge;
 mod names;
@@ -38,9 +39,7 @@ const MAX_SAMPLES: usize = 6;
 const FINALISTS: usize = 3;
 const FINAL_ITERATIONS: usize = 6;
 /// The most stretches that one look at all the rows adds to the sample.
-const SURPRISES: usize = 64;
-/// Chance alone seldom takes a stretch this many standard deviations from what is expected.
-const SURPRISING: f64 = 5.0;
+const SURPRISES: usize = 96;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -212,7 +211,8 @@ fn search_samples<P: Problem>(
         }
         let mut surprises = corpus.surprises(&optima[0].model, SURPRISES)?;
         Surprise::keep_greatest(&mut surprises, SURPRISES);
-        if request.num_states == 1 || surprises.first().is_none_or(|worst| worst.score < SURPRISING)
+        if request.num_states == 1
+            || surprises.first().is_none_or(|worst| worst.score < Surprise::NOTABLE)
         {
             break;
         }

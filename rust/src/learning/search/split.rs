@@ -1,31 +1,21 @@
 //! The best way to make two states of one. It reads only that state's rows, so proposing a split
 //! for every state costs the same however many there are.
 
-use std::ops::Range;
-
-use ndarray::{Array1, Array2, Axis};
 use rand::RngExt;
 use rand::seq::SliceRandom;
-use rand_distr::StandardNormal;
 
 use super::conjugate::{Prior, Scatter};
 use super::features::Features;
+use super::halves::{CLIP, GUESSES, first_guess};
 use super::stand_in::Partition;
 use crate::error::Result;
-use crate::linalg::{add_to, dot};
 use crate::random::Generator;
-use crate::simd::{chunks, vectorized};
 
-/// A split is found on at most this many rows, or so many for each column if that is more.
-const MOST_ROWS: usize = 6000;
+/// A split is found on at most this many values, or so many rows for each column if that is more.
+const MOST_VALUES: usize = 240_000;
 const ROWS_PER_COLUMN: usize = 100;
 /// Those are taken in pieces of this many.
 const PIECE: usize = 200;
-/// Whitened values beyond this would let single rows decide.
-const CLIP: f64 = 4.0;
-/// The most products of a residual and another column that describe a run.
-const MAX_PRODUCTS: usize = 4096;
-const POWER_ITERATIONS: usize = 8;
 /// The sweeps that improve the best first guess.
 const SWEEPS: usize = 3;
 
@@ -60,7 +50,9 @@ pub fn split(
     if rows.len() < 2 * fewest_rows(features) {
         return Ok(None);
     }
-    let stride = rows.len().div_ceil(MOST_ROWS.max(ROWS_PER_COLUMN * features.num_joint()));
+    let most_rows =
+        (MOST_VALUES / features.values.ncols()).max(ROWS_PER_COLUMN * features.num_joint());
+    let stride = rows.len().div_ceil(most_rows);
     let pieces = rows.chunks(PIECE).skip(generator.random_range(0..stride)).step_by(stride);
     let own = features.select(&pieces.flatten().copied().collect::<Vec<_>>());
     let whole = Scatter::new(&own, &own.usable);
@@ -110,151 +102,4 @@ pub fn split(
     }
     let moved = rows.iter().zip(halves.labels).filter(|(_, half)| *half == 1).map(|(&row, _)| row);
     Ok(Some(Split { gain, moved: moved.collect() }))
-}
-
-/// In what the runs of rows of the two halves might differ.
-#[derive(Clone, Copy)]
-enum Guess {
-    /// Where they pull the coefficients and the covariance, over a few rows or over many.
-    ShortScores,
-    LongScores,
-    Level,
-    /// How well the state explains them.
-    Misfit,
-}
-
-const GUESSES: [Guess; 4] = [Guess::ShortScores, Guess::LongScores, Guess::Level, Guess::Misfit];
-
-fn first_guess(
-    own: &Features,
-    white: &Array2<f64>,
-    guess: Guess,
-    generator: &mut Generator,
-) -> Vec<i64> {
-    let lens: &[usize] = match guess {
-        Guess::Level => &[1, 2],
-        Guess::LongScores => &[16, 32, 64],
-        _ => &[4, 8],
-    };
-    let len = lens[generator.random_range(0..lens.len())];
-    let cut = |rows: Range<usize>| {
-        let even = rows.len().div_ceil(rows.len().div_ceil(len));
-        chunks(rows.len(), even).map(move |run| rows.start + run.start..rows.start + run.end)
-    };
-    let runs: Vec<_> = own.sequences().flat_map(cut).collect();
-    let (size, width) = (own.num_outputs(), white.ncols());
-    let values = white.as_slice().expect("standard layout");
-    let residuals = |row: usize| &values[row * width + own.num_terms..][..size];
-    let sums = match guess {
-        Guess::ShortScores | Guess::LongScores => scores(own, white, &runs),
-        Guess::Level => run_sums(&runs, size, |row, sums| add_to(sums, residuals(row))),
-        Guess::Misfit => run_sums(&runs, 1, |row, sum| {
-            sum[0] += (dot(residuals(row), residuals(row)) / size as f64 + 1e-3).ln();
-        }),
-    };
-    let sides = two_means(&leading_component(sums, &runs, generator), &runs);
-    runs.iter().zip(sides).flat_map(|(run, side)| run.clone().map(move |_| side)).collect()
-}
-
-#[inline(always)]
-fn run_sums(runs: &[Range<usize>], width: usize, add: impl Fn(usize, &mut [f64])) -> Array2<f64> {
-    let mut sums = vec![0.0; runs.len() * width];
-    for (run, sums) in runs.iter().zip(sums.chunks_mut(width)) {
-        for row in run.clone() {
-            add(row, sums);
-        }
-    }
-    Array2::from_shape_vec((runs.len(), width), sums).expect("whole rows")
-}
-
-/// The score of each run: where it pulls the state's coefficients and covariance.
-fn scores(own: &Features, white: &Array2<f64>, runs: &[Range<usize>]) -> Array2<f64> {
-    let (size, num_terms, width) = (own.num_outputs(), own.num_terms, white.ncols());
-    let white = white.as_slice().expect("standard layout");
-    let noise = &own.noise;
-    let has_variances = !noise.is_shared && noise.is_discrete.contains(&false);
-    let span = if has_variances && noise.is_coupled { width } else { num_terms };
-    let span = span.min(MAX_PRODUCTS / size).max(1);
-    let num_squares = if has_variances && span < width { size } else { 0 };
-    vectorized!(|_s| run_sums(
-        runs,
-        size * span + num_squares,
-        #[inline(always)]
-        |row, sums| {
-            let row = &white[row * width..][..width];
-            let (products, squares) = sums.split_at_mut(size * span);
-            for (sums, residual) in products.chunks_exact_mut(span).zip(&row[num_terms..]) {
-                // The product of two residuals is met twice, and a square has twice the variance.
-                let (of_terms, of_residuals) = sums.split_at_mut(num_terms.min(span));
-                for (sum, term) in of_terms.iter_mut().zip(row) {
-                    *sum += residual * term;
-                }
-                for (sum, other) in of_residuals.iter_mut().zip(&row[num_terms..]) {
-                    *sum += std::f64::consts::FRAC_1_SQRT_2 * residual * other;
-                }
-            }
-            for (sum, residual) in squares.iter_mut().zip(&row[num_terms..]) {
-                *sum += std::f64::consts::FRAC_1_SQRT_2 * residual * residual;
-            }
-        }
-    ))
-}
-
-/// Each run's mean along the direction in which the runs differ most.
-fn leading_component(
-    mut sums: Array2<f64>,
-    runs: &[Range<usize>],
-    generator: &mut Generator,
-) -> Array1<f64> {
-    let lens = Array1::from_iter(runs.iter().map(|run| run.len() as f64));
-    let mean = sums.sum_axis(Axis(0)) / lens.sum();
-    for (mut row, len) in sums.rows_mut().into_iter().zip(&lens) {
-        row.scaled_add(-len, &mean);
-    }
-    let width = sums.ncols();
-    let mut direction: Vec<f64> = (0..width).map(|_| generator.sample(StandardNormal)).collect();
-    let mut along = Array1::zeros(runs.len());
-    for _ in 0..if width > 1 { POWER_ITERATIONS } else { 1 } {
-        let mut next = vec![0.0; width];
-        let rows = sums.as_slice().expect("standard layout").chunks_exact(width);
-        vectorized!(|_s| for ((row, along), len) in rows.zip(&mut along).zip(&lens) {
-            *along = wide_dot(row, &direction) / len;
-            next.iter_mut().zip(row).for_each(|(sum, value)| *sum += *along * value);
-        });
-        let norm = wide_dot(&next, &next).sqrt().max(1e-300);
-        direction = next.iter().map(|value| value / norm).collect();
-    }
-    along
-}
-
-/// Sums in lanes, which a plain loop may not do.
-#[inline(always)]
-fn wide_dot(a: &[f64], b: &[f64]) -> f64 {
-    let ((wide_a, rest_a), (wide_b, rest_b)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
-    let mut sums = [0.0; 16];
-    for (a, b) in wide_a.iter().zip(wide_b) {
-        for lane in 0..16 {
-            sums[lane] += a[lane] * b[lane];
-        }
-    }
-    let wide: f64 = if wide_a.is_empty() { 0.0 } else { sums.iter().sum() };
-    wide + dot(rest_a, rest_b)
-}
-
-/// The side of each run, at the threshold that leaves the least weighted variance.
-fn two_means(values: &Array1<f64>, runs: &[Range<usize>]) -> Vec<i64> {
-    let mut order: Vec<(f64, f64)> =
-        values.iter().zip(runs).map(|(&value, run)| (value, run.len() as f64)).collect();
-    order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    let total: f64 = order.iter().map(|(_, len)| len).sum();
-    let (mut count, mut sum, mut best, mut threshold) = (0.0, 0.0, 0.0, 0.0);
-    // The values have a weighted mean of zero, so the sum on one side gives that on the other.
-    for &(value, len) in &order[..order.len() - 1] {
-        (count, sum) = (count + len, sum + value * len);
-        let between = sum * sum / (count * (total - count));
-        if between > best {
-            (best, threshold) = (between, value);
-        }
-    }
-    values.iter().map(|&value| i64::from(value > threshold)).collect()
 }
