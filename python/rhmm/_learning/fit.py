@@ -123,8 +123,8 @@ def fit(
         restarts: The number of starts. `"auto"` is 26 or fewer, down to 1 for large models, and
             adds some while the best maximum has been met only once.
         seed: An int or a NumPy Generator.
-        atol: `"auto"` is 1e-10 for each row, and at least 1e-8. Beyond 100 parameters it grows in
-            proportion, which keeps each as near its optimum.
+        atol: `"auto"` is 1e-10 for each row, and at least 1e-8. With P > 100 parameters it is
+            at least 1e-9 P², up to 1e-6 for each row.
     """
     description = Description(
         num_states,

@@ -23,6 +23,7 @@ from .result import FitResult
 from .template import Description, build_template
 
 MAX_RESTARTS = 100_000
+MANY_PARAMETERS = 100
 # A template takes its scale from this many stretches, of so many rows.
 TYPICAL_STRETCHES, TYPICAL_LENGTH = 50, 40
 # A table of durations is this much wider than the longest visit in a pilot fit of this length.
@@ -79,6 +80,16 @@ def _ascending(model: Any, source: Sequences | Cluster, order_by: str, centre: f
         means = sums / weights
         keys = means if order_by == "mean" else squares / weights - means**2
     return np.argsort(keys, kind="stable")
+
+
+def _auto_tolerance(model: AbstractHMM, num_rows: int) -> float:
+    """A gain of g, spread over P parameters, moves each by sqrt(2 g / P) standard errors.
+
+    In a large model that is below 0.01 long before the last rare transitions have settled.
+    """
+    count = getattr(model, "num_parameters", None) or 0
+    of_size = min(1e-9 * count**2, 1e-6 * num_rows) if count > MANY_PARAMETERS else 0.0
+    return max(1e-8, 1e-10 * num_rows, of_size)
 
 
 def _read_restarts(restarts: Any) -> int | None:
@@ -154,8 +165,7 @@ def search_and_fit(
     require_scored_rows(sum(count for _, count, _ in source.map(score, model)))
 
     if settings.has_auto_atol:
-        num_parameters = max(getattr(model, "num_parameters", None) or 0, 100)
-        settings = settings._replace(atol=max(1e-8, 1e-12 * num_parameters * source.num_rows))
+        settings = settings._replace(atol=_auto_tolerance(model, source.num_rows))
 
     if has_guess and settings.max_iterations == 0:
         return conclude(iterate(model, source, settings), model, source, settings)

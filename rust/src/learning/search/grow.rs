@@ -9,6 +9,7 @@ use super::conjugate::{Prior, Scatter};
 use super::effort::Schedule;
 use super::features::Features;
 use super::merge::merge;
+use super::names::have_same_states;
 use super::split::{Trial, split};
 use super::stand_in::{Partition, for_each};
 use crate::error::Result;
@@ -165,7 +166,11 @@ impl<'a> Grower<'a> {
             let is_random = round > 1 && round % BEST_EVERY != 1 && schedule.patience > 1;
             let trial = if is_random { Trial::Random } else { Trial::Best };
             let log_likelihood = self.round(wanted, schedule, trial)?;
-            failures = if log_likelihood > best.0 + schedule.least_gain { 0 } else { failures + 1 };
+            // The same states may score higher just by having learnt their rows by heart.
+            let has_gained = log_likelihood > best.0 + schedule.least_gain
+                && (best.0 == f64::MIN
+                    || !have_same_states(&self.partition.labels, &best.1.labels, wanted));
+            failures = if has_gained { 0 } else { failures + 1 };
             if log_likelihood > best.0 {
                 best = (log_likelihood, self.partition.clone());
             }

@@ -14,6 +14,7 @@ mod merge;
 mod names;
 mod on_sample;
 mod race;
+mod runs;
 mod split;
 mod stand_in;
 mod stretches;

@@ -7,6 +7,9 @@ use super::stand_in::transition_counts;
 use crate::assignment::best_assignment;
 use crate::error::Result;
 
+/// Two draws of one state share at least this part of their rows, unless it overlaps others a lot.
+const SAME_STATE: f64 = 0.7;
+
 /// For each label, the state of `reference` that it goes with. Negative entries say nothing.
 ///
 /// Pairs are scored by how much more they overlap than chance would have it. The plain overlap
@@ -26,6 +29,19 @@ pub fn by_overlap(labels: &[i64], reference: &[i64], count: usize) -> Result<Vec
         (overlaps[[label, state]] - by_chance) / (by_chance * all).sqrt().max(1.0) + keeps_name
     });
     best_assignment(scores.view())
+}
+
+/// Whether two labellings have the same states: each shares most of its rows with one of the other's.
+pub fn have_same_states(labels: &[i64], others: &[i64], count: usize) -> bool {
+    let mut overlaps = Array2::<usize>::zeros([count; 2]);
+    for (&label, &other) in labels.iter().zip(others).filter(|(a, b)| **a >= 0 && **b >= 0) {
+        overlaps[[label as usize, other as usize]] += 1;
+    }
+    let (sizes, other_sizes) = (overlaps.sum_axis(Axis(1)), overlaps.sum_axis(Axis(0)));
+    let is_match = |a: usize, b: usize| {
+        overlaps[[a, b]] as f64 >= SAME_STATE * sizes[a].max(other_sizes[b]) as f64
+    };
+    (0..count).all(|a| (0..count).any(|b| is_match(a, b)))
 }
 
 /// The names under which the fewest of the labels' transitions are forbidden.

@@ -6,7 +6,7 @@ use rand::seq::SliceRandom;
 
 use super::conjugate::{Prior, Scatter};
 use super::features::Features;
-use super::halves::{CLIP, GUESSES, first_guess};
+use super::halves::{GUESSES, Whitened};
 use super::stand_in::Partition;
 use crate::error::Result;
 use crate::random::Generator;
@@ -16,6 +16,8 @@ const MOST_VALUES: usize = 240_000;
 const ROWS_PER_COLUMN: usize = 100;
 /// Those are taken in pieces of this many.
 const PIECE: usize = 200;
+/// A half may be too small to estimate, since the other visits of a rare state may yet join it.
+const SEED_ROWS: usize = 8;
 /// The sweeps that improve the best first guess.
 const SWEEPS: usize = 3;
 
@@ -56,16 +58,14 @@ pub fn split(
     let pieces = rows.chunks(PIECE).skip(generator.random_range(0..stride)).step_by(stride);
     let own = features.select(&pieces.flatten().copied().collect::<Vec<_>>());
     let whole = Scatter::new(&own, &own.usable);
-    let fit = prior.posterior(&whole)?;
-    let mut white = fit.whiten(own.values.view())?;
-    white.mapv_inplace(|value| value.clamp(-CLIP, CLIP));
+    let white = Whitened::new(&own, &prior.posterior(&whole)?)?;
 
     let halves_of = |labels: Vec<i64>| {
         let members = own.members(&labels, 2);
         let smaller = usize::from(members[1].len() < members[0].len());
         let mut scatters = vec![Scatter::new(&own, &members[smaller])];
         scatters.insert(1 - smaller, whole.plus(-1.0, &scatters[0]));
-        (members[smaller].len() >= fewest_rows(&own))
+        (members[smaller].len() >= fewest_rows(&own).min(SEED_ROWS))
             .then_some(Partition::of_sums(labels, scatters))
     };
     let sweep = |halves: &Partition, on: &Features, generator: &mut Generator| {
@@ -86,7 +86,7 @@ pub fn split(
     kinds.shuffle(generator);
     let mut tried: Vec<(Partition, f64)> = Vec::new();
     for kind in kinds.into_iter().take(if trial == Trial::Best { GUESSES.len() } else { 1 }) {
-        if let Some(halves) = halves_of(first_guess(&own, &white, kind, generator)) {
+        if let Some(halves) = halves_of(white.halves(kind, generator)) {
             tried.extend(improved(halves, 1, generator)?);
         }
     }
