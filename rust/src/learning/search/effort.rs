@@ -78,11 +78,11 @@ impl Effort {
         let least_gain = noise.max(LEAST_GAIN_PER_ROW * num_rows as f64);
         let thorough = Schedule {
             surplus: 0.5,
-            sweeps: 8,
-            merging_steps: 3,
+            sweeps: 5,
+            merging_steps: 2,
             patience: (num_states / STATES_PER_FAILURE).max(2),
             least_gain,
-            most_rounds: if affordable <= FEW_STARTS { 12 } else { 2 },
+            most_rounds: if affordable <= FEW_STARTS { 16 } else { 2 },
         };
         let lean = Schedule { surplus: 0.25, sweeps: 3, merging_steps: 1, patience: 1, ..thorough };
         Self {

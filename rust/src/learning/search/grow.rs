@@ -161,20 +161,27 @@ impl<'a> Grower<'a> {
 
     /// Repeats rounds while they gain, and keeps the best.
     pub fn grow(&mut self, wanted: usize, schedule: &Schedule) -> Result<()> {
-        let (mut best, mut failures) = ((f64::MIN, self.partition.clone()), 0);
-        for round in 0..schedule.most_rounds {
-            let is_random = round > 1 && round % BEST_EVERY != 1 && schedule.patience > 1;
-            let trial = if is_random { Trial::Random } else { Trial::Best };
+        let Schedule { least_gain, patience, most_rounds, .. } = *schedule;
+        let (mut best, mut failures) = ((f64::MIN, self.partition.clone()), 0.0);
+        for round in 0..most_rounds {
+            let is_due = round == 0 || round % BEST_EVERY == 2 || round + 1 == most_rounds;
+            let trial = if is_due || patience == 1 { Trial::Best } else { Trial::Random };
             let log_likelihood = self.round(wanted, schedule, trial)?;
             // The same states may score higher just by having learnt their rows by heart.
-            let has_gained = log_likelihood > best.0 + schedule.least_gain
-                && (best.0 == f64::MIN
-                    || !have_same_states(&self.partition.labels, &best.1.labels, wanted));
-            failures = if has_gained { 0 } else { failures + 1 };
+            let is_new = || !have_same_states(&self.partition.labels, &best.1.labels, wanted);
+            if log_likelihood > best.0 + least_gain && (best.0 == f64::MIN || is_new()) {
+                failures = 0.0;
+            } else if log_likelihood < best.0 - 2.0 * least_gain {
+                // A far lower end shows many maxima, and so is weak evidence that none is higher.
+                failures += 0.5;
+                self.partition = best.1.clone();
+            } else {
+                failures += 1.0;
+            }
             if log_likelihood > best.0 {
                 best = (log_likelihood, self.partition.clone());
             }
-            if failures >= schedule.patience {
+            if failures >= patience as f64 {
                 break;
             }
         }

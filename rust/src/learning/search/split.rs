@@ -16,8 +16,6 @@ const MOST_VALUES: usize = 240_000;
 const ROWS_PER_COLUMN: usize = 100;
 /// Those are taken in pieces of this many.
 const PIECE: usize = 200;
-/// A half may be too small to estimate, since the other visits of a rare state may yet join it.
-const SEED_ROWS: usize = 8;
 /// The sweeps that improve the best first guess.
 const SWEEPS: usize = 3;
 
@@ -65,7 +63,7 @@ pub fn split(
         let smaller = usize::from(members[1].len() < members[0].len());
         let mut scatters = vec![Scatter::new(&own, &members[smaller])];
         scatters.insert(1 - smaller, whole.plus(-1.0, &scatters[0]));
-        (members[smaller].len() >= fewest_rows(&own).min(SEED_ROWS))
+        (members[smaller].len() >= fewest_rows(&own))
             .then_some(Partition::of_sums(labels, scatters))
     };
     let sweep = |halves: &Partition, on: &Features, generator: &mut Generator| {

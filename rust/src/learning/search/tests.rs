@@ -10,7 +10,7 @@ use super::effort::Effort;
 use super::features::Family;
 use super::grow::Grower;
 use super::merge::merge;
-use super::names::{by_overlap, by_transitions, rename};
+use super::names::{by_overlap, by_transitions, have_same_states, rename};
 use super::split::{Trial, split};
 use super::stand_in::Partition;
 use super::stretches::{labelled, united};
@@ -179,6 +179,26 @@ fn names_undo_any_permutation() {
             assert!((0..count).all(|state| names[order[state]] == state));
         }
     }
+}
+
+#[test]
+fn states_are_the_same_under_other_names_but_not_after_a_split_and_a_merger() {
+    let states = path(4000, 4, 0);
+    let mut renamed = states.clone();
+    rename(&mut renamed, &[2, 0, 3, 1]);
+    renamed[..100].fill(0);
+    assert!(have_same_states(&renamed, &states, 4));
+    let exchange = |(row, &state): (usize, &i64)| {
+        if state < 2 {
+            0
+        } else if state == 2 {
+            1 + row as i64 % 2
+        } else {
+            3
+        }
+    };
+    let exchanged: Vec<i64> = states.iter().enumerate().map(exchange).collect();
+    assert!(!have_same_states(&exchanged, &states, 4));
 }
 
 #[test]
