@@ -95,8 +95,9 @@ def mice():
 
     def measure(load, per_row, count=5):
         problem = load()
-        seconds, fits = zip(*(timed(partial(problem.fit, 100 + k)) for k in range(count)), strict=True)
-        scores = [found.log_likelihood / (found.num_observations if per_row else 1) for found in fits]
+        runs = [timed(partial(problem.fit, seed)) for seed in range(100, 100 + count)]
+        seconds, fits = zip(*runs, strict=True)
+        scores = [own.log_likelihood / (own.num_observations if per_row else 1) for own in fits]
         return {
             "Median log-likelihood": f"{np.median(scores):.3f}",
             "Worst": f"{min(scores):.3f}",

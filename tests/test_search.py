@@ -68,6 +68,14 @@ def test_every_part_of_long_sequences_is_searched(allowed):
     assert_allclose(biases(fit), [10, 0, 15, 5] if allowed else [0, 5, 10, 15], atol=0.05)
 
 
+@pytest.mark.parametrize("num_lags", [0, 1])
+def test_a_left_to_right_sequence_too_long_to_sample_keeps_its_order(num_lags, monkeypatch):
+    monkeypatch.setattr(rhmm._learning.corpus, "WIDENED_VALUES", 0)
+    obs = np.repeat([10, 0, 15, 5], [90_000, 30_000, 150, 60_000]) + noise(180_150)
+    fit = rhmm.fit(obs, num_states=4, num_lags=num_lags, allowed_transitions="left_to_right")
+    assert_array_equal(np.round(biases(fit) / 5), [2, 0, 3, 1])
+
+
 @pytest.mark.parametrize("state", range(3))
 def test_a_few_known_states_hold_in_large_data(state):
     path = np.arange(150_000) // 1000 % 3

@@ -148,13 +148,22 @@ class Sequences:
         past = floats(self.controls.take(rows.ravel()), "controls", finite=False)
         return past.reshape(len(ends), -1)
 
-    def select(self, starts: Array, ends: Array, num_lags: int) -> Sequences:
-        """A copy of stretches of rows, each as a sequence with the history that it has here."""
+    def select(
+        self, starts: Array, ends: Array, num_lags: int, counts: Array | None = None
+    ) -> Sequences:
+        """A copy of stretches of rows, each as a sequence with the history that it has here.
+
+        With `counts`, each sequence is joined from so many stretches.
+        """
         layout = Layout("single", np.cumsum(ends - starts, dtype=np.int64), self.schema)
         rows = np.arange(layout.ends[-1]) + np.repeat(starts - layout.starts, ends - starts)
         obs, controls = (
             table and table.with_blocks([table.take(rows)]) for table in (self.obs, self.controls)
         )
+        if counts is not None:
+            lasts = np.cumsum(counts) - 1
+            layout = Layout("single", layout.ends[lasts], self.schema)
+            starts = starts[lasts - counts + 1]
         num_lags = max(num_lags, self.required_lags)
         new = Sequences(layout, obs, controls, self.lags(num_lags, starts) if num_lags else None)
         new.known = None if self.known is None else self.known[rows]

@@ -22,6 +22,9 @@ WIDEST_COUPLED = 16
 MOST_VALUES, FIRST_ROWS = 20, 2000
 # Rarer symbols than these get no indicator of their own.
 MOST_SYMBOLS = 32
+# A sample of whole sequences holds about this many numbers. Where that takes shortening one of more
+# than so many rows, it is joined from so many pieces, which keeps the order of its states.
+WIDENED_VALUES, NEVER_SHORTENED, PIECES = 10_000_000, 20_000, 64
 
 
 def _size(sequences: Sequences) -> tuple[int, int]:
@@ -34,8 +37,19 @@ def _first_rows(source: Sequences | Cluster) -> dict[int, int]:
     return dict(zip(firsts, np.cumsum([0, *sizes]).tolist(), strict=False))
 
 
+def _shortened(start: int, end: int, longest: int, bounds: Array) -> Array:
+    """The bounds of about `longest` rows from all over a sequence, and of those in `bounds`."""
+    if end - start <= longest:
+        return np.array([[start, end]])
+    firsts = np.linspace(start, end - longest // PIECES, PIECES).astype(np.int64)
+    pieces = np.r_[np.c_[firsts, firsts + longest // PIECES], np.clip(bounds, start, end)]
+    pieces = pieces[np.argsort(pieces[:, 0], kind="stable")]
+    pieces[1:, 0] = np.maximum(pieces[1:, 0], np.maximum.accumulate(pieces[:-1, 1]))
+    return pieces[pieces[:, 0] < pieces[:, 1]]
+
+
 def _own_stretches(
-    sequences: Sequences, bounds: Array, first_rows: dict[int, int], widen: bool, num_lags: int
+    sequences: Sequences, bounds: Array, first_rows: dict[int, int], widen_to: int, num_lags: int
 ) -> Sequences | None:
     layout = sequences.layout
     bounds = np.clip(bounds - first_rows[layout.first_sequence], 0, sequences.num_rows)
@@ -44,18 +58,24 @@ def _own_stretches(
         return None
     firsts, lasts = (np.searchsorted(layout.ends, rows, "right") for rows in (starts, ends - 1))
     touched = np.concatenate([np.arange(a, b + 1) for a, b in zip(firsts, lasts, strict=True)])
-    if widen:
-        touched = np.unique(touched)
-        return sequences.select(layout.starts[touched], layout.ends[touched], num_lags)
+    if widen_to:
+        whole = np.c_[layout.starts, layout.ends][np.unique(touched)].tolist()
+        pieces = [_shortened(start, end, widen_to, bounds) for start, end in whole]
+        starts, ends = np.concatenate(pieces).T
+        counts = np.array([len(own) for own in pieces])
+        return sequences.select(starts, ends, num_lags, counts)
     starts, ends = (np.repeat(rows, lasts - firsts + 1) for rows in (starts, ends))
     return sequences.select(
         np.maximum(starts, layout.starts[touched]), np.minimum(ends, layout.ends[touched]), num_lags
     )
 
 
-def stretches(source: Sequences | Cluster, bounds: Any, widen: bool, num_lags: int) -> Sequences:
-    """A copy of the rows between each pair of bounds or, to `widen`, of their sequences."""
-    found = source.map(_own_stretches, np.array(bounds), _first_rows(source), widen, num_lags)
+def stretches(source: Sequences | Cluster, bounds: Any, widen_to: int, num_lags: int) -> Sequences:
+    """A copy of the rows between each pair of bounds.
+
+    Unless `widen_to` is 0, it holds their whole sequences, each shortened to about so many rows.
+    """
+    found = source.map(_own_stretches, np.array(bounds), _first_rows(source), widen_to, num_lags)
     parts = [part for part in found if part is not None]
     return parts[0] if len(parts) == 1 else concatenate(parts)
 
@@ -131,7 +151,11 @@ class Corpus:
         """All the rows, or some stretches. Draws from the `best` model so far may fill gaps."""
         template, rows = self._template, self._source
         if bounds is not None or isinstance(rows, Cluster):
-            rows = stretches(rows, bounds or [[0, self.num_rows]], widen, template.num_lags)
+            widen_to = 0
+            if bounds and widen:
+                share = WIDENED_VALUES // self.num_columns // min(len(bounds), self.num_sequences)
+                widen_to = max(share, NEVER_SHORTENED)
+            rows = stretches(rows, bounds or [[0, self.num_rows]], widen_to, template.num_lags)
         if self.num_completions:
             # Before the first sample it can only be a guess, which may be far off.
             model = template._absorb(best) if best is not None and self._has_sampled else None

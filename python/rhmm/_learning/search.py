@@ -43,7 +43,7 @@ def _typical_rows(source: Sequences | Cluster) -> Array:
     if isinstance(rows, Cluster) or rows.num_rows > 2 * TYPICAL_STRETCHES * TYPICAL_LENGTH:
         step = max(source.num_rows // TYPICAL_STRETCHES, TYPICAL_LENGTH)
         starts = np.arange(0, source.num_rows, step)
-        rows = stretches(source, np.c_[starts, starts + TYPICAL_LENGTH], False, 0)
+        rows = stretches(source, np.c_[starts, starts + TYPICAL_LENGTH], 0, 0)
     assert rows.obs is not None
     obs = np.concatenate(rows.obs.for_core(), dtype=np.float64)
     obs[:, np.isnan(obs).all(0)] = 1.0
