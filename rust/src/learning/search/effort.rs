@@ -43,6 +43,13 @@ pub struct Schedule {
     pub most_rounds: usize,
 }
 
+impl Schedule {
+    /// With twice the surplus. A round then costs twice as much, and regroups more of the states.
+    pub fn widened(self) -> Self {
+        Self { surplus: 2.0 * self.surplus, merging_steps: 2 * self.merging_steps, ..self }
+    }
+}
+
 pub struct Effort {
     pub first_starts: usize,
     pub most_starts: usize,
@@ -82,7 +89,7 @@ impl Effort {
             merging_steps: 2,
             patience: (num_states / STATES_PER_FAILURE).max(2),
             least_gain,
-            most_rounds: if affordable <= FEW_STARTS { 16 } else { 2 },
+            most_rounds: if affordable <= FEW_STARTS { 13 } else { 2 },
         };
         let lean = Schedule { surplus: 0.25, sweeps: 3, merging_steps: 1, patience: 1, ..thorough };
         Self {

@@ -25,6 +25,10 @@ const SWEEPS_BETWEEN: usize = 2;
 const SWEEPS_AFTER: usize = 4;
 /// One round in so many looks for the best splits. The others split states at random.
 const BEST_EVERY: usize = 4;
+/// After so many rounds that end far from the best, the data has many maxima, as real data does.
+/// With so many states, the rounds are then widened.
+const UPSETS: usize = 2;
+const FEWEST_WIDENED_STATES: usize = 12;
 /// The paths that the real model is fitted to.
 const LAST_PATHS: usize = 8;
 
@@ -163,10 +167,15 @@ impl<'a> Grower<'a> {
     pub fn grow(&mut self, wanted: usize, schedule: &Schedule) -> Result<()> {
         let Schedule { least_gain, patience, most_rounds, .. } = *schedule;
         let (mut best, mut failures) = ((f64::MIN, self.partition.clone()), 0.0);
+        let mut num_upsets = 0;
         for round in 0..most_rounds {
             let is_due = round == 0 || round % BEST_EVERY == 2 || round + 1 == most_rounds;
             let trial = if is_due || patience == 1 { Trial::Best } else { Trial::Random };
-            let log_likelihood = self.round(wanted, schedule, trial)?;
+            let is_wide = num_upsets >= UPSETS && wanted >= FEWEST_WIDENED_STATES;
+            let own = if is_wide { schedule.widened() } else { *schedule };
+            let log_likelihood = self.round(wanted, &own, trial)?;
+            num_upsets +=
+                usize::from(round > 0 && (log_likelihood - best.0).abs() > 2.0 * least_gain);
             // The same states may score higher just by having learnt their rows by heart.
             let is_new = || !have_same_states(&self.partition.labels, &best.1.labels, wanted);
             if log_likelihood > best.0 + least_gain && (best.0 == f64::MIN || is_new()) {
