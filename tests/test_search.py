@@ -56,7 +56,9 @@ def test_a_fit_to_large_data_does_not_end_below_its_guess():
     ids=["burst", "blip", "near", "lull"],
 )
 def test_one_unusual_stretch_in_large_data_gets_a_state(mean, deviation, length):
-    obs = 3 * (np.arange(400_000) // 50 % 2) + noise(400_000)
+    # Visits of one length would gain more from a third state that times them.
+    path = np.cumsum(np.random.default_rng(2).random(400_000) < 0.02) % 2
+    obs = 3 * path + noise(400_000)
     obs[123_400 : 123_400 + length] = mean + deviation * noise(length, seed=1)
     assert_allclose(biases(rhmm.fit(obs, num_states=3)), sorted([0, 3, mean]), atol=0.15)
 
@@ -149,6 +151,7 @@ def test_diverging_slopes_are_named_if_no_other_maximum_exists():
     with pytest.warns(rhmm.ConvergenceWarning, match="slopes .* diverge"):
         fit = rhmm.fit(*threshold_switching(), num_states=2, transition_columns=[0])
     assert_allclose(biases(fit), [0, 5], atol=0.2)
+    assert not fit.converged
 
 
 def test_a_transition_prior_keeps_the_slopes_finite():
@@ -169,11 +172,12 @@ def test_most_seeds_agree_on_a_macroeconomic_autoregression():
     assert sum(fit.log_likelihood > -1053.2 for fit in fits) >= 8
 
 
-def test_finite_slopes_are_preferred_to_a_higher_likelihood_where_they_diverge(series):
+@pytest.mark.parametrize("seed", [0, 1, 13])
+def test_finite_slopes_are_preferred_to_a_higher_likelihood_where_they_diverge(series, seed):
     table = series("filardo")
     obs, controls = table["dlip"].to_numpy()[1:], table["dmdlleading"].to_numpy()[:-1]
     options = {"num_lags": 4, "shared": ["lag_weights", "covariances"], "transition_columns": [0]}
-    fit = rhmm.fit(obs, controls, num_states=2, **options)
+    fit = rhmm.fit(obs, controls, num_states=2, seed=seed, **options)
     assert fit.converged
     assert abs(fit.model.trans.control_weights).max() < 10
 

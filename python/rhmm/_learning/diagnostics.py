@@ -69,7 +69,7 @@ def warn_of_convergence(
             "slopes; set transition_prior, or a prior on LogitTransitions",
             ConvergenceWarning,
         )
-    if stalled:
+    elif stalled:
         warn(
             f"EM stalled at iteration {result.num_iterations}, short of a maximum: "
             "every step from there lowers the objective",

@@ -17,6 +17,7 @@ from .._errors import warn
 from .._inference import require_model, score
 from .._models.abstract import AbstractHMM
 from .._parts.frozen import overrides
+from .._parts.logit import LogitTransitions
 from .diagnostics import warn_of_columns, warn_of_convergence, warn_of_gaps, warn_of_states
 from .hooked import HookedProblem
 from .progress import Mode, Progress
@@ -133,6 +134,10 @@ def iterate(
     return Outcome(model, fitted, statistics, core)
 
 
+def _has_built_in_slopes(model: AbstractHMM) -> bool:
+    return model._parts.is_native and isinstance(model._parts.trans, LogitTransitions)
+
+
 def conclude(
     outcome: Outcome,
     guess: AbstractHMM,
@@ -144,6 +149,10 @@ def conclude(
     """Warn of whatever went wrong, and put the states in `order`."""
     health = outcome.core.health(outcome.statistics)
     model, fitted, diverging = outcome.model, outcome.fitted, outcome.fitted.diverging
+    if fitted.optima and isinstance(source, Sequences) and _has_built_in_slopes(model):
+        # The last run may have left the maximum that the search took for finite.
+        compiled = model._compile(source)
+        diverging = _core.diverging_origins(compiled.core, compiled.data)
     if order is not None:
         model, health = model.permute(order), [health[k] for k in order]
         diverging = sorted(np.argsort(order)[diverging].tolist())
@@ -152,7 +161,7 @@ def conclude(
         model,
         fitted.log_likelihood,
         np.array(fitted.evolution),
-        fitted.converged,
+        fitted.converged and not diverging,
         outcome.statistics.num_observations,
         fitted.optima,
     )

@@ -16,9 +16,10 @@ const HOPELESS: f64 = 30.0;
 pub const SAME: f64 = 30.0;
 /// Where two maxima are this close, there tend to be more.
 const CLOSE: f64 = 10.0;
-/// Slopes are followed to this share of the tolerance, and looked at so many times on the way.
-const VETTING_TOLERANCE: f64 = 1e-3;
-const VETTING_CHECKS: usize = 12;
+/// Slopes are followed to this share of the tolerance, which is as far as the last run of a fit
+/// goes, and looked at so many times on the way.
+const VETTING_TOLERANCE: f64 = 5e-5;
+const VETTING_CHECKS: usize = 20;
 
 pub struct Candidate<P: Problem> {
     pub run: Run<P>,
@@ -140,10 +141,13 @@ impl<P: Searchable> Race<'_, P> {
         let begin = |i| self.run(Run::new(self.problem, start(i)?)?, ROUNDS[0].1, self.bar());
         let mut outcome = self.gather(count, begin);
         let mut waiting = Vec::new();
+        // Runs that diverge lead long before they show it. Once one has, being behind is no fault.
+        let keeps_all = self.finishers.iter().any(|own| !own.flaws.diverging.is_empty());
         loop {
             for (one_in, until) in &ROUNDS[1..] {
                 outcome = outcome.and_then(|mut leaders: Vec<_>| {
-                    let kept = count.div_ceil(*one_in).max(2).min(leaders.len());
+                    let kept = if keeps_all { count } else { count.div_ceil(*one_in).max(2) };
+                    let kept = kept.min(leaders.len());
                     waiting.extend(leaders.drain(kept..));
                     self.carry_on(leaders, *until)
                 });
