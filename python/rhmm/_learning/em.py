@@ -134,8 +134,14 @@ def iterate(
     return Outcome(model, fitted, statistics, core)
 
 
-def _has_built_in_slopes(model: AbstractHMM) -> bool:
-    return model._parts.is_native and isinstance(model._parts.trans, LogitTransitions)
+def diverging_states(outcome: Outcome, source: Sequences | Cluster) -> list[int]:
+    """The last run may have left the maximum that the search took for finite."""
+    model, parts = outcome.model, outcome.model._parts
+    has_slopes = parts.is_native and isinstance(parts.trans, LogitTransitions)
+    if not (has_slopes and outcome.fitted.optima and isinstance(source, Sequences)):
+        return outcome.fitted.diverging
+    compiled = model._compile(source)
+    return _core.diverging_origins(compiled.core, compiled.data)
 
 
 def conclude(
@@ -148,11 +154,7 @@ def conclude(
 ) -> FitResult:
     """Warn of whatever went wrong, and put the states in `order`."""
     health = outcome.core.health(outcome.statistics)
-    model, fitted, diverging = outcome.model, outcome.fitted, outcome.fitted.diverging
-    if fitted.optima and isinstance(source, Sequences) and _has_built_in_slopes(model):
-        # The last run may have left the maximum that the search took for finite.
-        compiled = model._compile(source)
-        diverging = _core.diverging_origins(compiled.core, compiled.data)
+    model, fitted, diverging = outcome.model, outcome.fitted, diverging_states(outcome, source)
     if order is not None:
         model, health = model.permute(order), [health[k] for k in order]
         diverging = sorted(np.argsort(order)[diverging].tolist())

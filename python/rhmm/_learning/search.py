@@ -18,12 +18,14 @@ from .._parts.probabilities import Probabilities
 from .._parts.semi_markov import SemiMarkovTransitions
 from .corpus import Corpus, stretches
 from .diagnostics import require_scored_rows
-from .em import Outcome, Settings, conclude, iterate, read_settings
+from .em import Outcome, Settings, conclude, diverging_states, iterate, read_settings
 from .result import FitResult
 from .template import Description, build_template
 
 MAX_RESTARTS = 100_000
 MANY_PARAMETERS = 100
+# Diverging slopes draw most starts, so by default a search that ends in them is repeated.
+MAX_SEARCHES = 3
 # A template takes its scale from this many stretches, of so many rows.
 TYPICAL_STRETCHES, TYPICAL_LENGTH = 50, 40
 # A table of durations is this much wider than the longest visit in a pilot fit of this length.
@@ -107,16 +109,21 @@ def search_from(
     neighbour: HMM | None = None,
 ) -> Outcome:
     """The search and the last run of EM, with no warnings. `model` is a guess or a template."""
-    search = _core.Search(
-        Corpus(model, source),
-        model.num_states if isinstance(source, Cluster) else model._count_states(source),
-        _allowed(model),
-        has_guess,
-        None if neighbour is None else neighbour._parts.core(source.shape),
-        _read_restarts(choices.restarts),
-        _checks.core_seed(choices.seed),
-    )
-    return iterate(model, source, settings, search)
+    restarts, seed = _read_restarts(choices.restarts), _checks.core_seed(choices.seed)
+    for attempt in range(MAX_SEARCHES):
+        search = _core.Search(
+            Corpus(model, source),
+            model.num_states if isinstance(source, Cluster) else model._count_states(source),
+            _allowed(model),
+            has_guess,
+            None if neighbour is None else neighbour._parts.core(source.shape),
+            restarts,
+            seed ^ attempt,
+        )
+        outcome = iterate(model, source, settings, search)
+        if restarts is not None or not diverging_states(outcome, source):
+            break
+    return outcome
 
 
 def _longest_visit(sequences: Sequences, model: AbstractHMM) -> int:
