@@ -113,7 +113,7 @@ def test_reports_have_errors_of_every_kind(case):
     _, fit, data = case
     for kind in ("observed", "robust", "cluster"):
         frame = fit.summary(kind).to_frame()
-        assert (frame["std_err"][frame["part"].str.startswith("emissions")] > 0).mean() > 0.7
+        assert frame["std_err"][frame["part"].str.startswith("emissions")].notna().all()
     residuals = rhmm.one_step_ahead(fit.model, *data).residuals
     assert residuals.index.equals(data[0].index)
     assert np.nanstd(residuals) == pytest.approx(1, abs=0.2)
