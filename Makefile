@@ -13,7 +13,7 @@ SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find rust/src -name '*.r
 .PHONY: test demo lint bench docs wheel
 
 test: .venv/extra-test
-	cargo test --release
+	cargo test --release --lib
 	$(BIN)/python -m pytest
 
 demo: .venv/extra-demo

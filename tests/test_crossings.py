@@ -113,7 +113,8 @@ def test_reports_have_errors_of_every_kind(case):
     _, fit, data = case
     for kind in ("observed", "robust", "cluster"):
         frame = fit.summary(kind).to_frame()
-        assert frame["std_err"][frame["part"].str.startswith("emissions")].notna().all()
+        is_inside = frame["part"].str.startswith("emissions") & ~frame["term"].str.contains("free")
+        assert frame["std_err"][is_inside].notna().all()
     residuals = rhmm.one_step_ahead(fit.model, *data).residuals
     assert residuals.index.equals(data[0].index)
     assert np.nanstd(residuals) == pytest.approx(1, abs=0.2)

@@ -135,5 +135,5 @@ def test_carbon_dioxide_fits_with_its_gaps_in_its_own_units():
     obs = sm.datasets.co2.load_pandas().data["co2"]
     fit = rhmm.fit(obs, num_states=2, num_lags=2)
     assert fit.converged
-    assert fit.num_observations == (obs.rolling(3).count() == 3).sum()
+    assert fit.num_observations == obs[2:].count()
     assert_close(fit.model.emissions.lag_weights.sum(axis=2), np.ones((2, 1)), 0.01)

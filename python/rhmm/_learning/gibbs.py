@@ -9,7 +9,7 @@ from .. import _checks, _core
 from .._checks import Array, Seed
 from .._data.cluster import is_bag
 from .._inference import read_sequences, require_built_in
-from .._models.abstract import AbstractHMM
+from .._models.hmm import HMM
 from .progress import Mode, Progress
 
 
@@ -58,7 +58,7 @@ class GibbsResult:
 
 
 def gibbs(
-    guess: AbstractHMM,
+    guess: HMM,
     obs: Any,
     controls: Any = None,
     *,
@@ -85,7 +85,7 @@ def gibbs(
         seed: An int or a NumPy Generator.
         progress: Whether to show a bar. `"auto"` does for long work in a terminal or a notebook.
     """
-    require_built_in(guess, "guess")
+    guess = require_built_in(guess, "guess")
     if not isinstance(hdp, StickyHDP | None):
         raise TypeError(f"hdp must be a StickyHDP or None, got {hdp!r}")
     if is_bag(obs):
@@ -103,7 +103,7 @@ def gibbs(
             compiled.core,
             compiled.data,
             sizes,
-            hdp and (hdp.alpha, hdp.gamma, hdp.kappa),
+            None if hdp is None else (hdp.alpha, hdp.gamma, hdp.kappa),
             _checks.core_seed(seed),
             bar if bar.is_on else None,
         )

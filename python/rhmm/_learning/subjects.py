@@ -129,9 +129,7 @@ class SubjectsResult:
 def _paths(parts: ModelParts) -> list[str]:
     """The attribute path of each parameter, in the core's order."""
     return [
-        place.path
-        if isinstance(part, Probabilities)
-        else f"{place.path}.{part._name(own.declaration.name)}"
+        part._path_of(place.path, own.declaration.name)
         for place, part in parts.walk()
         for own in part._part.parameters
     ]

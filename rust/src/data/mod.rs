@@ -8,6 +8,8 @@ mod scan;
 mod sink;
 mod support;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub use design::{Design, Inputs};
 pub use frame::Frame;

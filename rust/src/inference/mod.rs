@@ -15,6 +15,8 @@ mod relative;
 mod semiring;
 mod splitting;
 mod state_map;
+#[cfg(test)]
+mod tests;
 mod tiling;
 mod trellis;
 mod visitor;

@@ -20,6 +20,8 @@ mod smooth;
 mod statistics;
 mod step;
 mod surprise;
+#[cfg(test)]
+mod tests;
 mod visits;
 
 use std::ops::Range;

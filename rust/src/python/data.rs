@@ -26,7 +26,10 @@ impl Data {
         &mut self,
         array: &Bound<'_, numpy::PyArray<T, D>>,
     ) -> PyResult<ndarray::ArrayView<'static, T, D>> {
-        require(array.is_aligned(), "arrays must be aligned")?;
+        if !array.is_aligned() {
+            // Dask's workers hand each other arrays that begin at any byte.
+            return self.keep(array.call_method0("copy")?.cast()?);
+        }
         self.owners.push(array.clone().into_any().unbind());
         // SAFETY: NumPy does not move or free the memory of an array that is referenced, and it is
         // aligned. Tracked borrows would take quadratic time on a list of views of one array.

@@ -1,14 +1,14 @@
 //! Chains with more states than their models.
 
+use crate::inference::{Chain, StateMap};
+use crate::random::{Generator, stream};
 use ndarray::Array2;
 use rand::RngExt;
-use rhmm::inference::{Chain, StateMap};
-use rhmm::random::{Generator, stream};
 
-use crate::case::{Case, random_logs, random_weights};
-use crate::reference::{by_enumeration, in_log_space};
-use crate::results::paths;
-use crate::settings::{alone, assert_exact};
+use super::case::{Case, random_logs, random_weights};
+use super::reference::{by_enumeration, in_log_space};
+use super::results::paths;
+use super::settings::{alone, assert_exact};
 
 fn random_case(generator: &mut Generator, seed: usize, lengths: &[usize]) -> Case {
     let num_model_states = generator.random_range(1..4);

@@ -1,23 +1,27 @@
 //! The process-wide choices of kernel and vector level, lent to one test at a time.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use crate::shortcuts::{Kernel, set_kernel, taken};
+use crate::simd::{levels, set_level};
 
-use rhmm::shortcuts::{Kernel, set_kernel, taken};
-use rhmm::simd::{levels, set_level};
-
-use crate::case::Case;
-use crate::results::Results;
+use super::case::Case;
+use super::results::Results;
 
 pub const KERNELS: [Kernel; 2] = [Kernel::Segments, Kernel::States];
 
-/// Restores the defaults, and keeps other tests out until it is dropped.
-pub fn alone() -> MutexGuard<'static, ()> {
-    static LOCK: Mutex<()> = Mutex::new(());
-    let guard = LOCK.lock().unwrap_or_else(PoisonError::into_inner);
-    set_kernel(Kernel::Cheaper);
-    set_level(levels().last().unwrap());
+/// Restores the defaults when it is dropped.
+pub struct Settings;
+
+impl Drop for Settings {
+    fn drop(&mut self) {
+        set_kernel(Kernel::Cheaper);
+        set_level(levels().last().unwrap());
+    }
+}
+
+/// Begins a new record of shortcuts. Tests run one at a time, as `.cargo/config.toml` says.
+pub fn alone() -> Settings {
     taken();
-    guard
+    Settings
 }
 
 /// Checks both kernels on every vector level.

@@ -1,15 +1,15 @@
 //! Data at the limits of floating point, and data that is impossible.
 
+use crate::data::Sink;
+use crate::inference::{Paths, Posterior, Recursion, run};
+use crate::random::stream;
+use crate::shortcuts::set_kernel;
 use ndarray::{Array2, array, s};
-use rhmm::data::Sink;
-use rhmm::inference::{Paths, Posterior, Recursion, run};
-use rhmm::random::stream;
-use rhmm::shortcuts::set_kernel;
 
-use crate::case::{Case, banded, random_logs};
-use crate::reference::in_log_space;
-use crate::results::{Results, Visit, bare};
-use crate::settings::{KERNELS, alone};
+use super::case::{Case, banded, random_logs};
+use super::reference::in_log_space;
+use super::results::{Results, Visit, bare};
+use super::settings::{KERNELS, alone};
 
 #[test]
 fn a_tiny_filtered_probability_is_written_out() {

@@ -1,11 +1,11 @@
 //! Tables, frames, plans and sinks, on random shapes and layouts.
 
+use crate::data::{Block, Data, Frame, Plan, Segment, Sink, Source, Support, Table};
+use crate::error::Error;
+use crate::random::{Generator, stream};
+use crate::simd::{LANES, Lanes};
 use ndarray::{Array2, ShapeBuilder, s};
 use rand::RngExt;
-use rhmm::data::{Block, Data, Frame, Plan, Segment, Sink, Source, Support, Table};
-use rhmm::error::Error;
-use rhmm::random::{Generator, stream};
-use rhmm::simd::{LANES, Lanes};
 
 fn random_ends(generator: &mut Generator, count: usize, longest: usize) -> Vec<usize> {
     let mut end = 0;

@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::data::{Data, Frame, Source, Support};
+use crate::error::Result;
+use crate::inference::{Chain, Matrix, Pattern, StateMap};
+use crate::random::Generator;
+use crate::simd::{LANES, Lanes, STRIDE};
 use ndarray::{Array2, ArrayView2, Axis, s};
 use rand::RngExt;
-use rhmm::data::{Data, Frame, Source, Support};
-use rhmm::error::Result;
-use rhmm::inference::{Chain, Matrix, Pattern, StateMap};
-use rhmm::random::Generator;
-use rhmm::simd::{LANES, Lanes, STRIDE};
 
 pub struct Case {
     pub start: Vec<f64>,
@@ -166,7 +166,7 @@ pub fn banded(size: usize, steps: &[f64], is_ring: bool) -> Array2<f64> {
 
 /// Unit Gaussians `gap` apart, on rows near the means of `path`.
 pub fn along(size: usize, gap: f64, path: impl Iterator<Item = usize>) -> Array2<f64> {
-    let generator = &mut rhmm::random::stream(0, size);
+    let generator = &mut crate::random::stream(0, size);
     let values: Vec<f64> =
         path.map(|state| gap * state as f64 + generator.random_range(-1.5..1.5)).collect();
     Array2::from_shape_fn((values.len(), size), |(row, state)| {

@@ -1,15 +1,15 @@
 //! Each shortcut runs where it should, and keeps the promised precision.
 
+use crate::inference::Recursion;
+use crate::random::stream;
+use crate::shortcuts::Shortcut::{self, *};
+use crate::shortcuts::{Kernel, set_kernel, taken};
 use ndarray::{Array2, s};
-use rhmm::inference::Recursion;
-use rhmm::random::stream;
-use rhmm::shortcuts::Shortcut::{self, *};
-use rhmm::shortcuts::{Kernel, set_kernel, taken};
 
-use crate::case::{Case, along, banded, random_logs, random_weights};
-use crate::reference::in_log_space;
-use crate::results::{Results, bare};
-use crate::settings::alone;
+use super::case::{Case, along, banded, random_logs, random_weights};
+use super::reference::in_log_space;
+use super::results::{Results, bare};
+use super::settings::alone;
 
 /// Smoothing takes exactly these shortcuts. Its probabilities are right to rounding, in ratio too
 /// down to 1e-17.

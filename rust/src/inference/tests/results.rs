@@ -1,13 +1,13 @@
 //! Everything that the recursions give for a case, and its comparison with a reference.
 
+use crate::data::Sink;
+use crate::error::Result;
+use crate::inference::*;
+use crate::linalg::add_to;
+use crate::simd::LANES;
 use ndarray::Array2;
-use rhmm::data::Sink;
-use rhmm::error::Result;
-use rhmm::inference::*;
-use rhmm::linalg::add_to;
-use rhmm::simd::LANES;
 
-use crate::case::Case;
+use super::case::Case;
 
 /// Each table by rows, with the sequences end to end.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -3,12 +3,12 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
+use crate::data::{Data, Sink, Source};
+use crate::model::{Collect, Model, SmoothOutputs, define};
+use crate::parameters::{Argument, Prior};
+use crate::regression::weighted_least_squares;
+use crate::transitions::stationary_distribution;
 use ndarray::{Array2, array};
-use rhmm::data::{Data, Sink, Source};
-use rhmm::model::{Collect, Model, SmoothOutputs, define};
-use rhmm::parameters::{Argument, Prior};
-use rhmm::regression::weighted_least_squares;
-use rhmm::transitions::stationary_distribution;
 
 thread_local! {
     static ALLOCATED: Cell<usize> = const { Cell::new(0) };
@@ -95,7 +95,7 @@ fn smoothing_and_viterbi_equal_enumeration() {
 
 #[test]
 fn an_e_step_allocates_far_less_than_its_data() {
-    rhmm::parallel::set_num_threads(1);
+    crate::parallel::set_num_threads(1);
     let obs = Array2::from_shape_fn((1_000_000, 1), |(t, _)| {
         (t as f64).sin() + 3.0 * (t / 17 % 2) as f64
     });

@@ -1,10 +1,10 @@
 //! Independent answers: by listing every path, and by the textbook recursions in log space.
 
+use crate::inference::Chain;
 use ndarray::{Array2, ArrayView2, Axis};
-use rhmm::inference::Chain;
 
-use crate::case::Case;
-use crate::results::Results;
+use super::case::Case;
+use super::results::Results;
 
 /// The answers for one sequence, in chain states.
 struct Answer {

@@ -1,15 +1,15 @@
 //! Both kernels against the references, on random chains of every structure.
 
+use crate::parallel::set_num_threads;
+use crate::random::{Generator, stream};
+use crate::shortcuts::set_kernel;
 use ndarray::Array2;
 use rand::RngExt;
-use rhmm::parallel::set_num_threads;
-use rhmm::random::{Generator, stream};
-use rhmm::shortcuts::set_kernel;
 
-use crate::case::{Case, banded, random_logs, random_weights};
-use crate::reference::{by_enumeration, in_log_space};
-use crate::results::{Results, paths};
-use crate::settings::{KERNELS, alone, assert_exact};
+use super::case::{Case, banded, random_logs, random_weights};
+use super::reference::{by_enumeration, in_log_space};
+use super::results::{Results, paths};
+use super::settings::{KERNELS, alone, assert_exact};
 
 /// Dense, scattered, a band, left to right, hubs both ways, or decayed.
 fn random_structure(generator: &mut Generator, size: usize, kind: usize) -> Array2<f64> {
