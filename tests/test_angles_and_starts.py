@@ -60,3 +60,8 @@ def test_a_forecast_of_angles_has_circular_moments():
 
     np.testing.assert_allclose(ahead.mean, np.angle(resultants), rtol=1e-9)
     np.testing.assert_allclose(ahead.covariance, -2 * np.log(np.abs(resultants)), rtol=1e-9)
+
+
+def test_angles_in_degrees_are_named():
+    with pytest.warns(UserWarning, match="degrees"):
+        rhmm.fit(np.arange(-170.0, 170, 7), num_states=1, family="von_mises")

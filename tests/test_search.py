@@ -310,3 +310,16 @@ def test_the_progress_bar_names_the_stages_of_a_long_search(monkeypatch):
     objectives = [objective for stage, _, objective in shown if stage.startswith("search")]
     assert objectives
     assert objectives == sorted(objectives)
+
+
+@pytest.mark.parametrize(
+    ("longest", "count", "seed"), [(5000, 12, 0), (1000, 40, 1), (50_000, 12, 2)]
+)
+def test_every_change_point_of_one_long_sequence_is_found(longest, count, seed):
+    rng = np.random.default_rng(seed)
+    states = np.repeat(np.arange(count), rng.integers(longest // 7, longest, count))
+    levels = 2 * rng.normal(size=count)
+    obs = levels[states] + rng.normal(size=len(states))
+    fit = rhmm.fit(obs, num_states=count, allowed_transitions="left_to_right")
+    truth = rhmm.HMM(fit.model.init, fit.model.trans, rhmm.GaussianEmissions(levels, [1] * count))
+    assert fit.log_likelihood > rhmm.baum_welch(truth, obs).log_likelihood - 5

@@ -7,14 +7,15 @@ from numpy.typing import NDArray
 from typing_extensions import Self
 
 __all__ = [
-    "Chains", "CostlyGap", "Data", "Declaration", "Draws", "Filter", "Fitted", "Fitting",
-    "Inference", "Model", "Parameter", "Part", "Population", "Prediction", "Redundancy", "Sample",
-    "Search", "StateHealth", "Statistics", "SubjectsFit", "Uncertainty", "__version__",
+    "Chains", "CostlyGap", "Data", "Declaration", "Draws", "Edge", "Filter", "Fitted", "Fitting",
+    "Imputed", "Inference", "Model", "Parameter", "Part", "Population", "Prediction", "Redundancy",
+    "Sample", "Search", "StateHealth", "Statistics", "SubjectsFit", "Uncertainty", "__version__",
     "best_assignment", "bisect", "declarations", "density_sums", "diverging_origins",
-    "fit_subjects", "floored", "get_num_threads", "gibbs", "impulse_responses", "map_on_threads",
-    "merge_scales", "normal_scores", "probabilities", "resting_point", "set_kernel",
-    "set_num_threads", "set_vector_level", "shortcuts_taken", "stationary_distribution",
-    "stationary_distributions", "surprises", "vector_levels", "weighted_least_squares",
+    "draw_missing", "fit_subjects", "floored", "get_num_threads", "gibbs", "impulse_responses",
+    "impute", "map_on_threads", "merge_scales", "normal_scores", "num_near_gaps", "probabilities",
+    "resting_point", "set_kernel", "set_num_threads", "set_vector_level", "shortcuts_taken",
+    "stationary_distribution", "stationary_distributions", "surprises", "vector_levels",
+    "weighted_least_squares",
 ]  # fmt: skip
 __version__: str
 

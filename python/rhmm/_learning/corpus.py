@@ -45,7 +45,7 @@ def _shortened(start: int, end: int, longest: int, bounds: Array) -> Array:
     pieces = np.r_[np.c_[firsts, firsts + longest // PIECES], np.clip(bounds, start, end)]
     pieces = pieces[np.argsort(pieces[:, 0], kind="stable")]
     pieces[1:, 0] = np.maximum(pieces[1:, 0], np.maximum.accumulate(pieces[:-1, 1]))
-    return pieces[pieces[:, 0] < pieces[:, 1]]
+    return np.asarray(pieces[pieces[:, 0] < pieces[:, 1]])
 
 
 def _own_stretches(

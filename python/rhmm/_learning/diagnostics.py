@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import _core
 from .._analysis.labels import control_names, lag_names
+from .._checks import Array
 from .._errors import (
     CollinearityWarning,
     ConvergenceWarning,
@@ -14,6 +15,7 @@ from .._errors import (
     warn,
 )
 from .._inference import score
+from .._parts.part import Part
 from .result import FitResult
 
 # A state with fewer expected rows is unused.
@@ -90,6 +92,15 @@ def warn_of_convergence(
             f"EM stopped at max_iterations = {result.num_iterations}, "
             f"still gaining {gain:.3g} an iteration",
             ConvergenceWarning,
+        )
+
+
+def warn_of_degrees(part: Part, obs: Array) -> None:
+    """Any number is an angle, but those that lie beyond two turns and within 360 are suspect."""
+    if part._part.link == "angle" and 4 * np.pi < np.fmax.reduce(abs(obs), None, initial=0) <= 360:
+        warn(
+            "a von Mises output looks like degrees, but is read as radians; pass np.deg2rad of it",
+            UserWarning,
         )
 
 

@@ -32,6 +32,7 @@ from .chain_template import (
     semi_markov_parts,
     sticky_matrix,
 )
+from .diagnostics import warn_of_degrees
 
 MAX_STATES = 1024
 MAX_COMPONENTS = 1024
@@ -361,6 +362,7 @@ def build_template(
         own = type(part)(**arguments)
         if path in outputs:
             own = own._with_part(own._part.typical_of(obs[:, outputs[path]]))
+            warn_of_degrees(own, obs[:, outputs[path]])
         parts[path] = own
 
     families = [_assembled(parts, path.removesuffix(".part")) for path in outputs]

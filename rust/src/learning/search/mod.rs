@@ -3,6 +3,7 @@
 //! Large data is searched on a sample. The winner is judged on all the rows, and the stretches that
 //! it explains worst join the next sample, until they lead to nothing better.
 
+mod change_points;
 mod clusters;
 mod conjugate;
 mod effort;
@@ -73,6 +74,16 @@ pub struct Request<'a, M> {
     pub seed: u64,
     /// Hears of each step and any objective that it reached, on any thread.
     pub report: &'a (dyn Fn(Stage, Option<f64>) -> Result<()> + Sync),
+}
+
+impl<M> Request<'_, M> {
+    /// Whether the chain never returns to an earlier state.
+    fn is_one_way(&self) -> bool {
+        self.allowed.is_some_and(|allowed| {
+            let start = allowed.ncols();
+            allowed.indexed_iter().all(|((from, to), &can)| !can || from <= to || from == start)
+        })
+    }
 }
 
 #[derive(Clone)]
@@ -181,11 +192,10 @@ fn search_samples<P: Problem>(
 ) -> Result<Vec<Optimum<P::Model>>> {
     let (extent, mut generator) = (corpus.extent(), random::stream(request.seed, usize::MAX));
     // A chain that cannot start anywhere, or never returns, is misread from a sequence's middle.
-    let takes_sequences = request.allowed.is_some_and(|allowed| {
-        let count = allowed.ncols();
-        allowed.row(count).iter().any(|&can_start| !can_start)
-            || allowed.indexed_iter().all(|((from, to), &can)| !can || from <= to || from == count)
-    });
+    let takes_sequences = request.is_one_way()
+        || request
+            .allowed
+            .is_some_and(|allowed| allowed.row(allowed.ncols()).iter().any(|can| !can));
     let mut kept =
         corpus.with_known(|known| stretches::labelled(known, request.num_states, size / 2))?;
     let tolerance = effort::tolerance(extent.num_rows);

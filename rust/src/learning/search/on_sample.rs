@@ -3,6 +3,7 @@
 use ndarray::Array2;
 use rand::RngExt;
 
+use super::change_points::by_change_points;
 use super::clusters::{clusters, in_order};
 use super::effort::Effort;
 use super::features::Features;
@@ -18,6 +19,8 @@ use crate::random::{self, Generator};
 
 /// The start that labels equal stretches in order, unless structural zeros make it the second.
 const IN_ORDER: usize = 12;
+/// A one-way chain also starts from the change points of so many sequences or fewer.
+const MOST_CUT_SEQUENCES: usize = 32;
 /// While the best maximum is in doubt, so many challenges may fail for each doubling of the starts.
 const PATIENCE: usize = 4;
 const MAX_CHALLENGES: usize = 40;
@@ -103,9 +106,19 @@ impl<P: Searchable> Search<'_, P> {
         race.run(Run::new(self.problem, model)?, ROUNDS[2].1, f64::MIN)
     }
 
+    /// The start that cuts each sequence at its change points. For a lone one it is the best.
+    fn cut_start(&self) -> Option<usize> {
+        let count = self.features.ends.len();
+        let is_apt = self.request.is_one_way() && !self.features.usable.is_empty();
+        (is_apt && count <= MOST_CUT_SEQUENCES).then_some(if count == 1 { 0 } else { 2 })
+    }
+
     fn start(&self, index: usize) -> Result<P::Model> {
         let (features, count) = (self.features, self.request.num_states);
         let mut generator = random::stream(self.seed, index);
+        if self.cut_start() == Some(index) {
+            return self.start_from_labels(by_change_points(features, count)?);
+        }
         if index == if self.request.allowed.is_some() { 1 } else { IN_ORDER } {
             return self.start_from_labels(in_order(features, count));
         }
@@ -178,6 +191,7 @@ impl<P: Searchable> Search<'_, P> {
         let patience = match count {
             1 => 0,
             2 if is_sure => 0,
+            _ if starts == 1 && self.cut_start() == Some(0) => 0,
             _ if is_sure || starts == 1 => 1,
             _ => PATIENCE * starts.ilog2() as usize,
         };

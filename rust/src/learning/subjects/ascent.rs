@@ -62,8 +62,9 @@ impl Ascent {
         direction.iter().map(|entry| entry.clamp(-LONGEST_STEP, LONGEST_STEP)).collect()
     }
 
-    /// Takes one step uphill, and returns the gain: zero if it finds no such step.
-    pub fn step(&mut self, objective: &Objective) -> Result<f64> {
+    /// Takes one step uphill, and returns the gain: zero if it finds no such step. It does not
+    /// shorten a step that promises less than `least_gain`, since with gaps in lags slopes mislead.
+    pub fn step(&mut self, objective: &Objective, least_gain: f64) -> Result<f64> {
         let (value, slopes) = objective.penalized(&self.at);
         let mut step = self.direction(objective, &slopes);
         for _ in 0..if dot(&step, &slopes) > 0.0 { MOST_SHORTENINGS } else { 0 } {
@@ -82,11 +83,14 @@ impl Ascent {
                 return Ok(new_value - value);
             }
             step.iter_mut().for_each(|entry| *entry /= 3.0);
+            if dot(&step, &slopes) < least_gain {
+                break;
+            }
         }
         if self.secants.is_empty() {
             return Ok(0.0);
         }
         self.forget();
-        self.step(objective)
+        self.step(objective, least_gain)
     }
 }

@@ -57,7 +57,7 @@ pub fn climb(
         let (mut small_gains, mut total_gain) = (0, 0.0);
         let round_end = request.max_iterations.min(num_steps + ROUND_STEPS);
         while small_gains < SMALL_GAINS && num_steps < round_end {
-            let gain = ascent.step(objective)?;
+            let gain = ascent.step(objective, tolerance)?;
             small_gains = match gain {
                 0.0 => SMALL_GAINS,
                 _ if gain < tolerance => small_gains + 1,

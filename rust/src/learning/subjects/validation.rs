@@ -74,7 +74,7 @@ impl<'a> Fold<'a> {
             ascent.curvatures = fitted.curvatures(&ascent.at)?;
         }
         for _ in 0..MOST_STEPS {
-            if ascent.step(fitted)? < LEAST_GAIN {
+            if ascent.step(fitted, LEAST_GAIN)? < LEAST_GAIN {
                 break;
             }
         }

@@ -1,7 +1,7 @@
 //! The E-step as a sum over whole visits, which is several times quicker than a chain of ages.
 //!
 //! A visit's weight is the product of its densities, and the probability of its length enters only
-//! when it ends. So nothing moves from age to age, and a step is one product with a table.
+//! when it ends. So a step only shifts the weights by one age, and takes their product with a table.
 //!
 //! Every weight and density has a floor, so the sums are upper bounds. If the floors or the
 //! durations beyond the tables could have a share in them, the chain of ages has to do the work.
@@ -27,8 +27,8 @@ const ROWS_BETWEEN_CHECKS: usize = 4096;
 pub(super) struct Lengths {
     /// Where its tallies lie.
     rungs: Range<usize>,
-    /// The probability of each length, with a vector of zeros before it and more after.
-    padded: Vec<f64>,
+    /// The probability of each length, in an even number of vectors.
+    table: Vec<Lanes>,
     /// The probability of reaching each age, and of outlasting them all.
     reaching: Vec<f64>,
     /// The probability of going on, for a visit that has outlasted them.
@@ -37,39 +37,35 @@ pub(super) struct Lengths {
 
 impl Lengths {
     pub(super) fn new(rungs: Range<usize>, odds: &[f64]) -> Self {
-        let (len, mut padded) = (rungs.len(), vec![0.0; LANES]);
+        let len = rungs.len();
         let mut reaching: Vec<f64> = survival(odds).take(len + 1).collect();
         reaching.resize(len + 1, 0.0);
-        padded.extend(
-            reaching.iter().zip(&odds[..len]).map(|(share, &odds)| share * chances(odds)[1]),
-        );
-        padded.resize(len + 4 * LANES, 0.0);
-        Self { rungs, padded, reaching, staying: chances(odds[len - 1])[0] }
+        let mut table = vec![Lanes::ZERO; len.div_ceil(LANES).next_multiple_of(2)];
+        for (index, probability) in
+            bytemuck::cast_slice_mut::<Lanes, f64>(&mut table)[..len].iter_mut().enumerate()
+        {
+            *probability = reaching[index] * chances(odds[index])[1];
+        }
+        Self { rungs, table, reaching, staying: chances(odds[len - 1])[0] }
     }
 
-    /// An even number of vectors that holds every age, wherever the youngest lies in the first.
-    fn width(&self) -> usize {
-        (self.rungs.len() + LANES - 1).div_ceil(LANES).next_multiple_of(2)
+    #[inline(always)]
+    fn probabilities(&self) -> &[f64] {
+        bytemuck::cast_slice(&self.table)
     }
 }
 
 /// The weights of the visits to one state that began at each recent step, the latest first.
 struct Window {
     weights: Vec<Lanes>,
-    /// For each position of the latest in its vector: the weights, summed with a factor each.
+    /// The weights of every step, summed with a factor each.
     sums: Vec<Lanes>,
-}
-
-/// Where the latest weight lies after this step. The vectors move up once they are full.
-#[inline(always)]
-fn latest(step: usize) -> usize {
-    LANES - 1 - step % LANES
 }
 
 impl Window {
     #[inline(always)]
-    fn weight(&self, step: usize, index: usize) -> f64 {
-        bytemuck::cast_slice::<Lanes, f64>(&self.weights)[latest(step) + index]
+    fn weight(&self, index: usize) -> f64 {
+        bytemuck::cast_slice::<Lanes, f64>(&self.weights)[index]
     }
 
     /// Adds a visit, and takes all through a row. Returns the weight of those that end there, and
@@ -84,22 +80,18 @@ impl Window {
     ) -> [f64; 2] {
         let width = self.weights.len();
         let weights = &mut self.weights[..(step / LANES + 1).next_multiple_of(2).min(width)];
-        if step.is_multiple_of(LANES) {
-            weights.copy_within(..weights.len() - 1, 1);
-            weights[0] = Lanes::ZERO;
-        }
-        weights[0].store_where(mask(s, 1 << latest(step)), splat(s, entering));
         let pairs = weights.as_chunks_mut::<2>().0;
-        let table =
-            &lengths.padded[LANES - latest(step)..].as_chunks::<LANES>().0.as_chunks::<2>().0
-                [..pairs.len()];
-        let sums = &mut self.sums[latest(step) * width..].as_chunks_mut::<2>().0[..pairs.len()];
+        let table = &lengths.table.as_chunks::<2>().0[..pairs.len()];
+        let sums = &mut self.sums.as_chunks_mut::<2>().0[..pairs.len()];
         let (mut ending, mut total) = ([splat(s, 0.0); 2], [splat(s, 0.0); 2]);
+        let mut younger = splat(s, entering);
         for at in 0..pairs.len() {
             for i in 0..2 {
-                let weight = pairs[at][i].load(s).mul_add(gain, FLOOR);
+                let own = pairs[at][i].load(s);
+                let weight = younger.slide::<{ LANES - 1 }>(own).mul_add(gain, FLOOR);
+                younger = own;
                 pairs[at][i].store(weight);
-                ending[i] = weight.mul_add(Vector::load_array_ref(s, &table[at][i]), ending[i]);
+                ending[i] = weight.mul_add(table[at][i].load(s), ending[i]);
                 total[i] += weight;
                 if TALLIES {
                     sums[at][i].store(weight.mul_add(factor, sums[at][i].load(s)));
@@ -182,12 +174,11 @@ impl Sweeps<'_> {
                     let [mut ending, sum] =
                         window.step::<_, false>(s, own, t, [entering[k], gain, 0.0]);
                     let (beyond, len) = (overdue[k] * gain + FLOOR, own.rungs.len());
-                    overdue[k] =
-                        beyond * own.staying + window.weight(t, len - 1) * own.reaching[len];
+                    overdue[k] = beyond * own.staying + window.weight(len - 1) * own.reaching[len];
                     if t < len {
                         let weight = self.firsts[k].last().unwrap_or(&start[k]) * gain + FLOOR;
                         self.firsts[k].push(weight);
-                        ending += weight * first[k].padded[LANES + t];
+                        ending += weight * first[k].probabilities()[t];
                         overdue[k] +=
                             if t + 1 == len { weight * first[k].reaching[len] } else { 0.0 };
                         total += weight;
@@ -223,7 +214,7 @@ impl Sweeps<'_> {
                 visits.push((
                     k,
                     own.rungs.start + index,
-                    window.weight(last, index) * own.reaching[index],
+                    window.weight(index) * own.reaching[index],
                 ));
             }
         }
@@ -279,7 +270,7 @@ impl Sweeps<'_> {
                         bound += lasting[k];
                     }
                     if let Some(weight) = self.firsts[k].get(t) {
-                        let count = weight * first[k].padded[LANES + t] * after;
+                        let count = weight * first[k].probabilities()[t] * after;
                         tally.ended[first[k].rungs.start + t] += count;
                         tally.starts[k] += count;
                     }
@@ -319,8 +310,8 @@ impl Visits {
             censored: zeros(num_rungs),
         };
         let window = |own: &Lengths| Window {
-            weights: vec![Lanes::ZERO; own.width()],
-            sums: vec![Lanes::ZERO; LANES * own.width()],
+            weights: vec![Lanes::ZERO; own.table.len()],
+            sums: vec![Lanes::ZERO; own.table.len()],
         };
         let mut windows: Vec<Window> = self.later.iter().map(window).collect();
         let clear = |windows: &mut [Window]| {
@@ -348,15 +339,10 @@ impl Visits {
             tally.log_likelihood += log_scale + likelihood.ln();
         }
         for (window, own) in windows.iter().zip(&self.later) {
-            for (first, sums) in window.sums.chunks(own.width()).enumerate() {
-                let sums = bytemuck::cast_slice::<Lanes, f64>(sums)[first..]
-                    .iter()
-                    .zip(&own.padded[LANES..]);
-                for (count, (sum, probability)) in
-                    tally.ended[own.rungs.clone()].iter_mut().zip(sums)
-                {
-                    *count += sum * probability;
-                }
+            let sums =
+                bytemuck::cast_slice::<Lanes, f64>(&window.sums).iter().zip(own.probabilities());
+            for (count, (sum, probability)) in tally.ended[own.rungs.clone()].iter_mut().zip(sums) {
+                *count += sum * probability;
             }
         }
         Ok(Some(tally))

@@ -38,29 +38,51 @@ impl Block<'_> {
         len: usize,
         states: &mut [usize],
     ) {
-        let layout = &self.space.layout;
+        let layout = self.space.layout;
         let lists = self.space.matrix.lists(layout.form, direction);
         let mut shares = scratch::<f64>(layout.num_states);
-        for (path, last) in states.iter_mut().enumerate() {
-            let numbers = paths.seed.map(|seed| Numbered::new(seed, path));
-            let (mut state, mut terms) = (*last, lists.of(*last));
-            for step in (0..len).rev() {
+        for (path, state) in states.iter_mut().enumerate() {
+            let Some(seed) = paths.seed else {
+                self.trace_by(paths, path, direction, len, state, |_, weights, state| {
+                    best(&layout, weights, lists.of(state))
+                });
+                continue;
+            };
+            let numbers = Numbered::new(seed, path);
+            self.trace_by(paths, path, direction, len, state, |row, weights, state| {
+                let uniform = numbers.uniform(self.first_row() + row + 1);
+                draw(&layout, weights, lists.of(state), uniform, &mut shares)
+            });
+        }
+    }
+
+    /// `choose` takes a row, its weights and the state of the row that was traced before it.
+    #[inline(always)]
+    fn trace_by(
+        &self,
+        paths: Paths,
+        path: usize,
+        direction: Direction,
+        len: usize,
+        state: &mut usize,
+        mut choose: impl FnMut(usize, &[Lanes], usize) -> usize,
+    ) {
+        let (out, mut step) = (paths.out.skip(path * paths.num_rows + self.first_row()), len);
+        let shown = |state| self.space.map.map_or(state, |map| map.of(state)) as i64;
+        // Paths mostly stay, and a loop for each visit lets the processor run ahead on that guess.
+        while step > 0 {
+            let (visited, label) = (*state, shown(*state));
+            while step > 0 {
+                step -= 1;
                 let row = if direction == Forward { step } else { self.len - 1 - step };
-                let weights = self.weights(direction, row);
-                let chosen = match &numbers {
-                    None => best(layout, weights, terms),
-                    Some(numbers) => {
-                        let uniform = numbers.uniform(self.first_row() + row + 1);
-                        draw(layout, weights, terms, uniform, &mut shares)
-                    }
-                };
-                // Paths mostly stay, and a branch lets the processor run ahead on that guess.
-                if chosen != state {
-                    (state, terms) = (chosen, lists.of(chosen));
+                let chosen = choose(row, self.weights(direction, row), visited);
+                if chosen != visited {
+                    *state = chosen;
+                    out.set(row, 0, shown(chosen));
+                    break;
                 }
-                self.write_state(paths, path, row, state);
+                out.set(row, 0, label);
             }
-            *last = state;
         }
     }
 
