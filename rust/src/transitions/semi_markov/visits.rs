@@ -22,6 +22,7 @@ const MOST_BACKWARD: f64 = 1e100;
 /// So many expected rows in visits that are longer than their table change no result.
 const HARMLESS_ROWS: f64 = 1e-10;
 const ROWS_BETWEEN_CHECKS: usize = 4096;
+const ROWS_AHEAD: usize = 16;
 
 /// The distribution of the length of a visit. An index is an age less 1.
 pub(super) struct Lengths {
@@ -249,6 +250,8 @@ impl Sweeps<'_> {
             parallel::checkpoint()?;
             vectorized!(|s| for step in steps {
                 let t = self.len - 1 - step;
+                // The processor does not foresee reads that go backwards in such small strides.
+                prefetch(&self.cells[t.saturating_sub(ROWS_AHEAD) * size..][..size]);
                 let (row, tally) = (&self.cells[t * size..][..size], &mut *self.tally);
                 for &(from, to, probability) in jumps {
                     ending[from] += probability * entering[to];
