@@ -251,7 +251,8 @@ impl Sweeps<'_> {
             vectorized!(|s| for step in steps {
                 let t = self.len - 1 - step;
                 // The processor does not foresee reads that go backwards in such small strides.
-                prefetch(&self.cells[t.saturating_sub(ROWS_AHEAD) * size..][..size]);
+                let ahead = &self.cells[t.saturating_sub(ROWS_AHEAD) * size..][..size];
+                ahead.iter().for_each(|cell| prefetch_at(cell));
                 let (row, tally) = (&self.cells[t * size..][..size], &mut *self.tally);
                 for &(from, to, probability) in jumps {
                     ending[from] += probability * entering[to];
