@@ -191,6 +191,9 @@ def peak_megabytes(function, workload):
 
     model, shape = workload.model, (workload.sequences, workload.length, 1)
     obs = np.random.default_rng(0).standard_normal(shape)
+    if workload.chain == "left-right":
+        states = np.arange(workload.length) * workload.states // workload.length
+        obs += model.emissions.biases[states]
     before = kilobytes("VmRSS")
     function(model, obs)
     return (kilobytes("VmHWM") - before) * 1024 / 1e6

@@ -84,6 +84,24 @@ def family_model(family):
             emissions = part(rhmm.NegativeBinomialEmissions, np.full((STATES, 1), 0.3))
         case "gamma":
             emissions = part(rhmm.GammaEmissions, np.full((STATES, 1), 3.0))
+        case "weibull":
+            emissions = part(rhmm.WeibullEmissions, np.full((STATES, 1), 2.0))
+        case "beta":
+            emissions = part(rhmm.BetaEmissions, np.full((STATES, 1), 20.0))
+        case "von-mises":
+            emissions = part(rhmm.VonMisesEmissions, np.full((STATES, 1), 4.0))
+        case "zero-inflated":
+            counts = part(rhmm.PoissonEmissions)
+            emissions = rhmm.ZeroInflatedEmissions(counts, np.full((STATES, 1), 0.2))
+        case "mixture":
+            emissions = rhmm.MixtureEmissions([gaussian(), gaussian()], np.full((STATES, 2), 0.5))
+        case "mean-adjusted":
+            lags = stable_lags(rng, STATES, 1, 2)
+            emissions = part(rhmm.MeanAdjustedEmissions, np.ones((STATES, 1, 1)), lag_weights=lags)
+        case "durations":
+            durations = rhmm.NegativeBinomialDurations([6, 10, 14], [0.1] * STATES)
+            trans = rhmm.SemiMarkovTransitions((1 - np.eye(STATES)) / (STATES - 1), durations)
+            emissions = gaussian()
         case "bernoulli":
             emissions = part(rhmm.BernoulliEmissions)
         case "categorical":
@@ -108,6 +126,13 @@ FAMILIES = {
     "poisson": {"family": "poisson"},
     "negative-binomial": {"family": "negative_binomial"},
     "gamma": {"family": "gamma"},
+    "weibull": {"family": "weibull"},
+    "beta": {"family": "beta"},
+    "von-mises": {"family": "von_mises"},
+    "zero-inflated": {"family": "zero_inflated_poisson"},
+    "mixture": {"num_components": 2},
+    "mean-adjusted": {"num_lags": 2, "lag_form": "mean"},
+    "durations": {"durations": "negative_binomial"},
     "bernoulli": {"family": "bernoulli"},
     "categorical": {"family": "categorical"},
     "independent": {"family": ["gaussian", "poisson"]},

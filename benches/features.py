@@ -123,7 +123,9 @@ FUNCTIONS = {
     "expected_statistics": plain(rhmm.expected_statistics),
     "gradient": plain(rhmm.gradient),
     "one_step_ahead": plain(rhmm.one_step_ahead),
+    "impute": plain(rhmm.impute),
     "standard_errors": plain(rhmm.standard_errors),
+    "robust errors": plain(rhmm.standard_errors, kind="robust"),
     "parameter_covariance": plain(rhmm.parameter_covariance),
 }
 ONE_SEQUENCE = {
@@ -133,12 +135,14 @@ ONE_SEQUENCE = {
     "update_many": plain(lambda model, *data: rhmm.OnlineFilter(model).update_many(*data)),
     "forecast": plain(rhmm.forecast, steps=5, future_controls=np.zeros((5, CONTROLS))),
 }
-SLOW = ("standard_errors", "parameter_covariance", "fit", "select")
+SLOW = ("standard_errors", "robust errors", "parameter_covariance", "fit", "select")
 BUILT_IN_ONLY = (
     "expected_statistics",
     "gradient",
     "one_step_ahead",
+    "impute",
     "standard_errors",
+    "robust errors",
     "parameter_covariance",
     "log_likelihoods",
     "forecast",
@@ -160,6 +164,27 @@ def searches(family):
     }
 
 
+def serves(name, family):
+    is_refused = (name, family) == ("impute", "categorical")
+    return not is_refused and (family != "python" or name not in BUILT_IN_ONLY)
+
+
+def overview():
+    """Nanoseconds a row of one sequence of 200,000, for every family."""
+    names = "log_likelihood forward_backward viterbi expected_statistics sample one_step_ahead fit"
+
+    def measure(family):
+        calls, data = FUNCTIONS | ONE_SEQUENCE | searches(family), family_data(family, 200_000)
+        seconds = {
+            name: serves(name, family) and best_time(calls[name](*data), 0.02)
+            for name in names.split()
+        }
+        return {name: 1e9 * own / 200_000 or None for name, own in seconds.items()}
+
+    for family in FAMILIES:
+        yield family, partial(measure, family)
+
+
 def row_costs(full, family, name, prepare, layout=None):
     costs = {}
     for rows in (200, 2000, 2_000_000, 20_000_000):
@@ -179,7 +204,7 @@ def families(full):
     """Nanoseconds a row of one sequence, by family."""
     for family in FAMILIES:
         for name, prepare in (FUNCTIONS | ONE_SEQUENCE | searches(family)).items():
-            if family != "python" or name not in BUILT_IN_ONLY:
+            if serves(name, family):
                 yield f"{family} {name}", partial(row_costs, full, family, name, prepare)
 
 
@@ -194,7 +219,7 @@ if __name__ == "__main__":
     meaning = "add 20 million rows, and the slow functions at 2 million (long: use a filter)"
     args = arguments(__doc__, {"--full": {"action": "store_true", "help": meaning}})
     with Report(args) as report:
-        for section in (sampling, standard_errors, live):
+        for section in (sampling, standard_errors, live, overview):
             report.table(section)
         for section in (families, layouts):
             report.table(section, args.full)
