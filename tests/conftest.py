@@ -22,6 +22,8 @@ DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 def pytest_configure(config):
     # Many tests stop EM early on purpose.
     config.addinivalue_line("filterwarnings", "ignore::rhmm.ConvergenceWarning")
+    # The zoo's few sequences cannot determine the weights of a start.
+    config.addinivalue_line("filterwarnings", "ignore:the other regressors of LogitInitial")
 
 
 @pytest.fixture(scope="session")
