@@ -192,8 +192,10 @@ def peak_megabytes(function, workload):
     model, shape = workload.model, (workload.sequences, workload.length, 1)
     obs = np.random.default_rng(0).standard_normal(shape)
     if workload.chain == "left-right":
-        states = np.arange(workload.length) * workload.states // workload.length
-        obs += model.emissions.biases[states]
+        for stretch, level in zip(
+            np.split(obs, workload.states, 1), model.emissions.biases, strict=True
+        ):
+            stretch += level
     before = kilobytes("VmRSS")
     function(model, obs)
     return (kilobytes("VmHWM") - before) * 1024 / 1e6

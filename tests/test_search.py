@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 import rhmm
 import zoo
-from checks import assert_same_parameters, converge
+from checks import ALLOW_AWKWARD_DATA, assert_same_parameters, converge
 from zoo import blocks, levels, noise
 
 
@@ -312,6 +312,7 @@ def test_the_progress_bar_names_the_stages_of_a_long_search(monkeypatch):
     assert objectives == sorted(objectives)
 
 
+@ALLOW_AWKWARD_DATA
 @pytest.mark.parametrize(
     ("longest", "count", "seed"), [(5000, 12, 0), (1000, 40, 1), (50_000, 12, 2)]
 )

@@ -1,6 +1,6 @@
 //! Results that need no more than the recursions themselves: likelihoods and state paths.
 
-use super::{Goal, Model};
+use super::{Goal, Model, Statistics};
 use crate::data::{Data, Sink};
 use crate::error::Result;
 use crate::inference::{Pass, Paths, Posterior, Recursion, Totals};
@@ -25,6 +25,10 @@ impl Pass for Bare<'_> {
 
 impl Model {
     pub fn log_likelihood(&self, data: &Data, scores: Option<Sink>) -> Result<Totals> {
+        if let Some((_, found)) = self.probe_ages(data, Goal::Probabilities, scores)? {
+            let Statistics { log_likelihood, num_observations, has_gaps, .. } = found;
+            return Ok(Totals { log_likelihood, num_observations, has_gaps, impossible: None });
+        }
         self.in_full(data, Goal::Probabilities, |model, data| {
             Ok(model.run(data, &Bare(Recursion::Likelihood), scores)?.0)
         })

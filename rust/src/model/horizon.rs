@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use ndarray::Array2;
 
 use super::{Collect, Model, SmoothOutputs, Statistics, define};
-use crate::data::Data;
+use crate::data::{Data, Sink};
 use crate::error::{Error, Result};
 use crate::inference::Chain;
 use crate::parameters::{Argument, Prior};
@@ -98,16 +98,30 @@ impl Model {
         }
     }
 
+    /// The pass that shows how many ages the data needs, if one is needed and the data is possible.
+    pub(super) fn probe_ages(
+        &self,
+        data: &Data,
+        goal: Goal,
+        scores: Option<Sink>,
+    ) -> Result<Option<(Cow<'_, Self>, Statistics)>> {
+        if self.chain.transitions.as_semi_markov().is_none_or(|part| part.durations.is_bounded()) {
+            return Ok(None);
+        }
+        let outputs = SmoothOutputs { scores, ..SmoothOutputs::default() };
+        match self.smooth_in_full(data, goal, Collect::Counts, outputs) {
+            Err(Error::Impossible { .. }) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
     /// The model with enough ages for this data.
     pub fn suited_to(&self, data: &Data, goal: Goal) -> Result<Cow<'_, Self>> {
-        let Some(part) = self.chain.transitions.as_semi_markov() else {
+        if self.chain.transitions.as_semi_markov().is_none() {
             return self.variant(data, Horizon::USUAL);
-        };
-        if !part.durations.is_bounded() {
-            match self.smooth_in_full(data, goal, Collect::Counts, SmoothOutputs::default()) {
-                Err(Error::Impossible { .. }) => {}
-                other => return other.map(|(model, _)| model),
-            }
+        }
+        if let Some((model, _)) = self.probe_ages(data, goal, None)? {
+            return Ok(model);
         }
         self.with_horizon(self.first_horizon(data, goal))
     }
