@@ -18,8 +18,7 @@ from .frozen import Frozen, is_built_in, overrides, saved
 from .gaussian import GaussianEmissions
 
 if TYPE_CHECKING:
-    from functools import cached_property
-from typing_extensions import Self
+    from typing_extensions import Self
 
 
 class ControlledEmission:
