@@ -131,7 +131,7 @@ def test_forecasts_start_at_a_ragged_edge(case):
         name,
         lambda: rhmm.forecast(fit.model, obs, controls, steps=3, future_controls=future),
     )
-    if found:
+    if found is not None:
         assert np.isfinite(np.asarray(found.mean, float)).all()
         assert len(found.quantiles([0.1, 0.9])) == 2
         assert found.paths.shape[:2] == (10_000, 3)

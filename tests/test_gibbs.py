@@ -188,6 +188,19 @@ def test_unneeded_states_fall_idle():
     assert table.max(1).sum() > 0.95 * 4000
 
 
+def test_the_burn_in_parts_a_state_that_holds_several():
+    rng = np.random.default_rng(8)
+    states = np.repeat(np.arange(60) % 3, 25)
+    obs = 3 * rng.normal(size=(3, 20))[states] + rng.normal(size=(1500, 20))
+    # Only state 0 gets rows, and no draw from the prior explains any in so many dimensions.
+    biases = np.outer(np.arange(8), np.full(20, 100.0))
+    emissions = rhmm.GaussianEmissions(biases, [np.eye(20)] * 8)
+    guess = rhmm.HMM(np.full(8, 1 / 8), np.full((8, 8), 1 / 8), emissions)
+    found = rhmm.gibbs(guess, obs, num_samples=1, hdp=rhmm.StickyHDP(5, 2, 50))
+    table = pd.crosstab(found.states[0], states).to_numpy()
+    assert sorted(table.max(1)) == [500] * 3
+
+
 def test_results_follow_the_table_and_not_the_threads():
     rng = np.random.default_rng(7)
     table = pd.DataFrame(

@@ -28,11 +28,6 @@ impl OutputScales {
         (VARIANCE_FLOOR * unit * unit).max(1e-290)
     }
 
-    /// The scales whose floors are these variances.
-    pub fn from_floors(floors: impl Iterator<Item = f64>) -> Self {
-        Self(floors.map(|floor| (floor / VARIANCE_FLOOR).sqrt()).collect())
-    }
-
     pub fn is_constant(&self, column: usize) -> bool {
         self.0.get(column).is_none_or(|&unit| unit == 0.0)
     }
