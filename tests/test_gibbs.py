@@ -226,6 +226,18 @@ def test_results_follow_the_table_and_not_the_threads():
         assert found.states[chain].index.equals(table.index)
 
 
+def test_draws_of_a_list_of_regressions_go_by_its_attribute_paths():
+    items = [rhmm.LinearGaussian(weights=[sign], bias=sign, covariance=1.0) for sign in (-1.0, 1.0)]
+    model = rhmm.ControlledEmissionHMM([0.5, 0.5], STICKY, items)
+    controls = np.random.default_rng(9).normal(size=(99, 1))
+    obs = model.sample(controls=controls, seed=0).obs
+    found = rhmm.gibbs(model, obs, controls, num_samples=2, burn_in=0)
+    assert found.draws.keys() == rhmm.gradient(model, obs, controls).keys()
+    for name in ("weights", "bias", "covariance"):
+        last = getattr(found.models[0].emissions[1], name)
+        np.testing.assert_array_equal(found.draws[f"emissions.1.{name}"][0, -1], last, strict=True)
+
+
 def test_what_is_not_conjugate_is_refused():
     obs, plain = np.arange(20.0), rhmm.GaussianEmissions([0, 1], [1, 1])
     logits = rhmm.LogitTransitions(np.zeros((2, 2)), np.zeros((2, 2, 1)))

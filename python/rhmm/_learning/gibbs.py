@@ -110,15 +110,13 @@ def gibbs(
     finally:
         bar.close()
     arrays = found.draws
-    draws = {
-        part._path_of(place.path, name): arrays[place.path, name]
-        for place, part in guess._parts.walk()
-        for name in (own.declaration.name for own in part._part.parameters)
-        if arrays[place.path, name].size
-    }
+    draws: dict[str, Array] = {}
+    for place, part in guess._parts.walk():
+        own = {name: array for (path, name), array in sorted(arrays.items()) if path == place.path}
+        draws |= part._draws_by_path(own, place.path)
     names = sequences.obs_names, sequences.shape.control_names
     return GibbsResult(
-        draws,
+        {path: array for path, array in draws.items() if array.size},
         found.log_likelihoods,
         [guess._absorb(core)._named(*names) for core in found.models],
         [sequences.layout.restore(path, ["state"]) for path in found.states],

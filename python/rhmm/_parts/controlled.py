@@ -199,6 +199,16 @@ class LinearGaussians(Emissions):
     def _permuted(self, order: Array) -> Self:
         return self._replace(items=tuple(self.items[state] for state in order))
 
+    def _draws_by_path(self, draws: dict[str, Array], path: str) -> dict[str, Array]:
+        declared = {"weights": "control_weights", "bias": "biases", "covariance": "covariances"}
+        return {
+            f"{path}.{state}.{name}": draws[own][:, :, state].reshape(
+                draws[own].shape[:2] + np.shape(getattr(item, name))
+            )
+            for state, item in enumerate(self.items)
+            for name, own in declared.items()
+        }
+
     def _by_path(self, part: _core.Part, path: str, *, add: bool = False) -> dict[str, Any]:
         states = enumerate(self._of_states(self._shown(part, add=add)))
         return {f"{path}.{k}.{name}": array for k, own in states for name, array in own.items()}

@@ -243,6 +243,10 @@ class Part(Frozen):
         """Where users find one of its parameters."""
         return f"{path}.{self._name(declared)}"
 
+    def _draws_by_path(self, draws: dict[str, Array], path: str) -> dict[str, Array]:
+        """Arrays by declared name, each with two more axes in front."""
+        return {self._path_of(path, name): array for name, array in draws.items()}
+
     def _by_path(self, part: _core.Part, path: str, *, add: bool = False) -> dict[str, Any]:
         return {f"{path}.{name}": array for name, array in self._shown(part, add=add).items()}
 
